@@ -1,0 +1,73 @@
+// Turns each row of hooks.def into an export and a set of thunks.
+//
+// This file is built without exceptions. Its frames are on the stack during the real call, and a thread cancelled
+// there is unwound by the host's libgcc, which must not meet landing pads that belong to the shim's private copy.
+#include <array>
+#include <utility>
+
+#include "shim/hooks/cuda.h"
+#include "shim/hooks/nccl.h"
+#include "shim/hooks/signatures.h"
+#include "shim/loader/arch.h"
+#include "shim/loader/doors.h"
+
+namespace gputap::shim {
+namespace {
+
+constexpr CUresult not_found(CUresult /*type*/) { return CUDA_ERROR_NOT_FOUND; }
+constexpr ncclResult_t not_found(ncclResult_t /*type*/) { return ncclInvalidUsage; }
+
+template <wire::Api api, class Signature>
+struct Entry;
+
+template <wire::Api api, class Result, class... Arguments>
+struct Entry<api, Result (*)(Arguments...)> {
+  static constexpr size_t kRow = wire::row_of(api);
+
+  // The target comes last, which leaves the other arguments where they are.
+  [[gnu::noinline]] static Result call(Arguments... arguments, void* target) {
+    return hook<api>(reinterpret_cast<Result (*)(Arguments...)>(target), arguments...);
+  }
+
+  static Result exported(Arguments... arguments) {
+    void* target = export_target(kRow, __builtin_return_address(0));
+    return target != nullptr ? call(arguments..., target) : not_found(Result{});
+  }
+
+  template <size_t kThunk>
+  static Result thunk(Arguments... arguments) {
+    return call(arguments..., doors[kRow].targets[kThunk].load(std::memory_order_relaxed));
+  }
+
+  // Computed, since a table of these would need relocating in every process that the shim is loaded into.
+  template <size_t... kThunks>
+  static void* thunk_at(size_t index, std::index_sequence<kThunks...> /*thunks*/) {
+    void* address = nullptr;
+    ((index == kThunks ? address = reinterpret_cast<void*>(&thunk<kThunks>) : nullptr), ...);
+    return address;
+  }
+};
+
+}  // namespace
+
+void* thunk_address(size_t row, size_t thunk) {
+  switch (wire::kApis[row].api) {
+#define HOOK(id, symbol, role, version, signature) \
+  case wire::Api::symbol##_hook:                   \
+    return Entry<wire::Api::symbol##_hook, signature>::thunk_at(thunk, std::make_index_sequence<kThunksPerHook>());
+#include "shim/wire/hooks.def"
+#undef HOOK
+    default:
+      return nullptr;
+  }
+}
+
+// A template cannot take an exported C name, so each export is one jump to its instance.
+#define HOOK(id, symbol, role, version, signature)                                                   \
+  extern "C" [[gnu::used, gnu::visibility("hidden")]] constinit const signature gputap_export_##id = \
+      &Entry<wire::Api::symbol##_hook, signature>::exported;                                         \
+  asm(GPUTAP_FUNCTION(#symbol, GPUTAP_JUMP("gputap_export_" #id)));
+#include "shim/wire/hooks.def"
+#undef HOOK
+
+}  // namespace gputap::shim

@@ -1,0 +1,137 @@
+#include "shim/hooks/nccl.h"
+
+#include "shim/hooks/driver.h"
+#include "shim/hooks/groups.h"
+#include "shim/hooks/sequence.h"
+
+namespace gputap::shim {
+namespace {
+
+uint32_t number_of(const Communicator* communicator) {
+  return communicator != nullptr ? communicator->description.number : 0;
+}
+
+void close_group(LibraryCall& call) {
+  call.flags |= wire::kClosesGroup;
+  context.group.closing = true;
+}
+
+// Only a call that closes a group, or adds to it, belongs to it.
+uint32_t group_of(const LibraryCall& call) {
+  return call.index != 0 || (call.flags & wire::kClosesGroup) != 0 ? context.group.number : 0;
+}
+
+}  // namespace
+
+void begin_operation(LibraryCall& call, const OperationArguments& arguments) {
+  Communicator* communicator = use_communicator(arguments.comm, call.real);
+  Group& group = context.group;
+  if (context.group_depth == 0) {
+    begin_group();
+    close_group(call);
+  }
+  call.index = ++group.operations;
+  if (!group.closing) group.current_operation = call.index;
+
+  // A captured operation runs only when its graph does.
+  const bool captured = is_capturing(arguments.stream, call.real);
+  const std::optional<uint64_t> seq =
+      communicator == nullptr || captured ? std::nullopt : take_seq(*communicator, arguments.role, arguments.peer);
+  const bool has_windows = communicator != nullptr && communicator->has_windows.load(std::memory_order_relaxed);
+  const uint8_t flags =
+      call.flags | (captured ? wire::kCaptured : 0) | (seq ? wire::kHasSeq : 0) | (has_windows ? wire::kHasWindows : 0);
+
+  const wire::Header header{.kind = wire::Kind::operation, .flags = flags, .api = call.api, .time = now()};
+  show_call(writer.slot().library, call.api, header.time, arguments.stream, number_of(communicator));
+  writer.emit(wire::Operation{header, arguments.count, seq.value_or(0), arguments.stream, group.number, call.index,
+                              number_of(communicator), arguments.peer, arguments.dtype, arguments.reduction},
+              wire::kOps);
+}
+
+void after_group_start(const LibraryCall& call, uint64_t start, ncclResult_t result) {
+  if (result == ncclSuccess && context.group_depth++ == 0) begin_group();
+  const wire::Header header{wire::Kind::call, 0, call.api, 0, static_cast<int16_t>(result), now()};
+  writer.emit(wire::Call{header, start, 0, 0, 0}, wire::kOthers);
+}
+
+void begin_group_end(LibraryCall& call) {
+  if (context.group_depth > 0 && --context.group_depth == 0) {
+    close_group(call);
+    call.index = context.group.operations;
+  }
+  begin_library_call(call, nullptr);
+}
+
+void begin_library_call(LibraryCall& call, const Communicator* communicator) {
+  const wire::Header header{.kind = wire::Kind::enter, .flags = call.flags, .api = call.api, .time = now()};
+  show_call(writer.slot().library, call.api, header.time, 0, number_of(communicator));
+  writer.emit(wire::Enter{header, group_of(call), call.index, number_of(communicator), 0}, wire::kOthers);
+}
+
+void end_library_call(const LibraryCall& call, ncclResult_t result) {
+  wire::Leave leave{
+      {wire::Kind::leave, call.flags, call.api, 0, static_cast<int16_t>(result)}, group_of(call), call.index, 0, 0};
+  context.group.current_operation = 0;
+  if ((call.flags & wire::kClosesGroup) != 0) {
+    end_group(leave);
+    settle_seqs(wire::nccl_accepted(result) && call.api != wire::Api::ncclGroupSimulateEnd_hook);
+    if (expects_communicators.load(std::memory_order_relaxed)) adopt_communicators(call.real);
+  }
+  leave.header.time = now();  // after the counts were read, so every launch that they include is ordered before it
+  clear_call(writer.slot().library);
+  writer.emit(leave, wire::kOthers);
+}
+
+void after_creation(const LibraryCall& call, Creation creation, ncclResult_t result) {
+  if (wire::nccl_accepted(result) && creation.location != nullptr) {
+    for (int index = 0; index < creation.count; ++index) {
+      expect_communicator(creation.origin, call.api, creation.location + index);
+      ++creation.origin.rank;
+    }
+    const bool finished = result == ncclSuccess && context.group_depth == 0 && creation.count > 0;
+    adopt_communicators(call.real, std::span(creation.location, finished ? creation.count : 0));
+  }
+  end_library_call(call, result);
+}
+
+// ncclCommInitRank and ncclCommInitRankConfig
+Creation describe_creation(const void* real, ncclComm_t* out, int nranks, const ncclUniqueId& id, int rank,
+                           ncclConfig_t* /*config*/) {
+  return {origin_from_id(id, nranks, rank, real), out};
+}
+
+// ncclCommInitRankScalable
+Creation describe_creation(const void* real, ncclComm_t* out, int nranks, int rank, int id_count, ncclUniqueId* ids,
+                           ncclConfig_t* /*config*/) {
+  return {origin_from_id(ids != nullptr && id_count > 0 ? ids[0] : ncclUniqueId{}, nranks, rank, real), out};
+}
+
+// ncclCommInitAll
+Creation describe_creation(const void* /*real*/, ncclComm_t* out, int device_count, const int* /*devices*/) {
+  Origin origin = origin_in_process(device_count);
+  origin.rank = 0;
+  return {origin, out, device_count};
+}
+
+// ncclCommSplit. A rank that takes no colour gets no communicator, but its split still counts.
+Creation describe_creation(const void* real, ncclComm_t parent, int color, int /*key*/, ncclComm_t* out,
+                           ncclConfig_t* /*config*/) {
+  Communicator* known = use_communicator(parent, real);
+  return {origin_of_split(known, color), out, color == NCCL_SPLIT_NOCOLOR ? 0 : 1, known};
+}
+
+// ncclCommShrink, whose parent may be broken
+Creation describe_creation(const void* /*real*/, ncclComm_t parent, int* excluded, int excluded_count, ncclComm_t* out,
+                           ncclConfig_t* /*config*/, int /*flags*/) {
+  Communicator* known = find_communicator(parent);
+  return {origin_of_shrink(known, excluded, excluded_count), out, 1, known};
+}
+
+// ncclCommGrow
+Creation describe_creation(const void* real, ncclComm_t parent, int nranks, const ncclUniqueId* id, int rank,
+                           ncclComm_t* out, ncclConfig_t* /*config*/) {
+  Communicator* known = use_communicator(parent, real);
+  return {origin_of_grow(known, id, nranks, rank), out, 1, known};
+}
+
+}  // namespace gputap::shim

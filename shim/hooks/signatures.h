@@ -1,0 +1,25 @@
+// The types that hooks.def names. Those below are missing from the oldest headers that gputap builds with;
+// tests/unit/signatures_test.cpp compares them with the newest.
+#pragma once
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <nccl.h>
+
+namespace gputap::shim {
+
+using CtxSynchronizeV2 = CUresult (*)(CUcontext);
+
+template <class... Arguments>
+auto with_config(ncclResult_t (*)(Arguments...)) -> ncclResult_t (*)(Arguments..., const void* config);
+template <class Plain>
+using WithConfig = decltype(with_config(Plain{}));
+
+using PutSignal = ncclResult_t (*)(const void* buffer, size_t count, ncclDataType_t, int peer, ncclWindow_t,
+                                   size_t offset, int signal, int context, unsigned flags, ncclComm_t, cudaStream_t);
+using Signal = ncclResult_t (*)(int peer, int signal, int context, unsigned flags, ncclComm_t, cudaStream_t);
+using WaitSignal = ncclResult_t (*)(int count, void* descriptors, ncclComm_t, cudaStream_t);
+using CommRevoke = ncclResult_t (*)(ncclComm_t, int flags);
+using CommGrow = ncclResult_t (*)(ncclComm_t, int nranks, const ncclUniqueId*, int rank, ncclComm_t*, ncclConfig_t*);
+
+}  // namespace gputap::shim

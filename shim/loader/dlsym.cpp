@@ -1,0 +1,56 @@
+// The dlsym door. glibc takes a lookup's scope from the return address, so every name that is not hooked leaves by a
+// jump, as if the shim were not there.
+#include <dlfcn.h>
+
+#include <optional>
+
+#include "shim/loader/arch.h"
+#include "shim/loader/doors.h"
+#include "shim/loader/objects.h"
+#include "shim/process/guest.h"
+
+namespace gputap::shim {
+namespace {
+
+std::optional<size_t> hooked_row(const char* symbol) {
+  const bool may_be_hooked =
+      symbol != nullptr && ((symbol[0] == 'c' && symbol[1] == 'u') || (symbol[0] == 'n' && symbol[1] == 'c'));
+  if (!may_be_hooked) return std::nullopt;
+  const std::string_view name(symbol);
+  for (size_t row = 0; row < wire::kApis.size(); ++row) {
+    if (wire::kApis[row].symbol == name) return row;
+  }
+  return std::nullopt;
+}
+
+// What the caller would have got without the shim's exports in the way. The last dl call sets dlerror to match.
+void* lookup_as_caller(void* handle, const char* symbol, const void* caller) {
+  void* found = real_dlsym(handle, symbol);
+  if (found == nullptr || !own_object().contains(found)) return found;
+  found = handle == RTLD_DEFAULT ? lookup_past_shim(symbol, caller) : nullptr;
+  return found != nullptr ? found : real_dlsym(RTLD_NEXT, symbol);
+}
+
+}  // namespace
+
+struct Route {
+  void* result;
+  void* next;
+};
+
+extern "C" [[gnu::used]] Route gputap_route_dlsym(void* handle, const char* symbol, const void* caller) {
+  const std::optional<size_t> row = hooked_row(symbol);
+  if (!row) return {nullptr, real_dlsym_address()};
+  if (handle == RTLD_NEXT) {
+    // The caller is another interposer. If it is ahead of the shim, it must not find an export with nothing behind it.
+    if (definitions_of(symbol).count > 0) return {nullptr, real_dlsym_address()};
+    return {real_dlsym(RTLD_NEXT, symbol), nullptr};
+  }
+  void* real = lookup_as_caller(handle, symbol, caller);
+  const KeepErrno keep_errno;
+  return {wrap(*row, real), nullptr};
+}
+
+asm(GPUTAP_FUNCTION("dlsym", GPUTAP_ROUTE(gputap_route_dlsym)));
+
+}  // namespace gputap::shim

@@ -1,0 +1,59 @@
+// How a hooked call gets to its wrapper with the right function to forward to.
+//
+// An export learns its target from who called it. A pointer handed out by dlsym or a resolver is one of a few thunks
+// per hook, each tied to the address that the real lookup returned.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "shim/wire/api.h"
+
+namespace gputap::shim {
+
+constexpr size_t kThunksPerHook = 4;
+
+// Calls from the code in [begin, end) go to `target`. Immutable once published.
+struct Binding {
+  uintptr_t begin;
+  uintptr_t end;
+  void* target;
+  const Binding* next;
+};
+
+struct Door {
+  std::atomic<const Binding*> bindings;
+  std::array<std::atomic<void*>, kThunksPerHook> targets;
+};
+
+// By row of wire::kApis.
+extern constinit std::array<Door, wire::kApis.size()> doors;
+void* thunk_address(size_t row, size_t thunk);
+
+// What `caller` would have reached under this name without the shim, or null. May change dlerror.
+void* lookup_past_shim(const char* symbol, const void* caller);
+
+void* bind_caller(size_t row, const void* caller);
+
+inline void* export_target(size_t row, const void* caller) {
+  const auto address = reinterpret_cast<uintptr_t>(caller);
+  for (const Binding* at = doors[row].bindings.load(std::memory_order_acquire); at != nullptr; at = at->next) {
+    if (address >= at->begin && address < at->end) return at->target;
+  }
+  return bind_caller(row, caller);
+}
+
+// A pointer that traces and then calls `real`; or `real` itself, if tracing is off or it needs no wrapping.
+void* wrap(size_t row, void* real);
+
+// A function of the same library as `sibling`, else of any, or null.
+void* find_helper(const char* symbol, const void* sibling);
+
+// Changes when a library is unloaded, which may leave cached function pointers dangling.
+extern constinit std::atomic<uint32_t> unload_epoch;
+
+void* real_dlsym(void* handle, const char* symbol);
+void* real_dlsym_address();
+
+}  // namespace gputap::shim

@@ -1,0 +1,141 @@
+#include "shim/loader/objects.h"
+
+#include <algorithm>
+#include <span>
+
+namespace gputap::shim {
+namespace {
+
+// Not strcmp, which a sanitizer may have replaced and not yet set up.
+bool same_text(const char* left, const char* right) {
+  while (*left != '\0' && *left == *right) ++left, ++right;
+  return *left == *right;
+}
+
+class SymbolTable {
+ public:
+  SymbolTable(uintptr_t base, const ElfW(Dyn) * dynamic) : base_(base) {
+    for (const auto* entry = dynamic; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+      // The loader relocates these in place, except where the section is read-only.
+      const uintptr_t address = entry->d_un.d_ptr < base ? entry->d_un.d_ptr + base : entry->d_un.d_ptr;
+      if (entry->d_tag == DT_SYMTAB) symbols_ = reinterpret_cast<const ElfW(Sym)*>(address);
+      if (entry->d_tag == DT_STRTAB) names_ = reinterpret_cast<const char*>(address);
+      if (entry->d_tag == DT_VERSYM) versions_ = reinterpret_cast<const uint16_t*>(address);
+      if (entry->d_tag == DT_GNU_HASH) gnu_hash_ = reinterpret_cast<const uint32_t*>(address);
+      if (entry->d_tag == DT_HASH) sysv_hash_ = reinterpret_cast<const uint32_t*>(address);
+    }
+  }
+
+  void* find(const char* name) const {
+    if (symbols_ == nullptr || names_ == nullptr) return nullptr;
+    if (gnu_hash_ != nullptr) return find_by_gnu_hash(name);
+    // The older table is rare, so use only its count of symbols.
+    for (uint32_t index = 0; sysv_hash_ != nullptr && index < sysv_hash_[1]; ++index) {
+      if (void* found = match(index, name)) return found;
+    }
+    return nullptr;
+  }
+
+ private:
+  void* match(uint32_t index, const char* name) const {
+    constexpr uint16_t kNotDefaultVersion = 0x8000;
+    const ElfW(Sym)& symbol = symbols_[index];
+    const bool defined = symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+                         (versions_ == nullptr || (versions_[index] & kNotDefaultVersion) == 0);
+    if (!defined || !same_text(names_ + symbol.st_name, name)) return nullptr;
+    return reinterpret_cast<void*>(base_ + symbol.st_value);
+  }
+
+  void* find_by_gnu_hash(const char* name) const {
+    uint32_t hash = 5381;
+    for (const char* letter = name; *letter != '\0'; ++letter) hash = hash * 33 + static_cast<unsigned char>(*letter);
+    const uint32_t bucket_count = gnu_hash_[0];
+    const uint32_t first_hashed = gnu_hash_[1];
+    const uint32_t* buckets = gnu_hash_ + 4 + gnu_hash_[2] * (sizeof(ElfW(Addr)) / sizeof(uint32_t));
+    const uint32_t* chains = buckets + bucket_count;
+    if (bucket_count == 0) return nullptr;
+    for (uint32_t index = buckets[hash % bucket_count]; index != 0 && index >= first_hashed; ++index) {
+      if (void* found = match(index, name)) return found;
+      if ((chains[index - first_hashed] & 1) != 0) break;  // the bucket's last
+    }
+    return nullptr;
+  }
+
+  uintptr_t base_;
+  const ElfW(Sym) * symbols_ = nullptr;
+  const char* names_ = nullptr;
+  const uint16_t* versions_ = nullptr;
+  const uint32_t* gnu_hash_ = nullptr;
+  const uint32_t* sysv_hash_ = nullptr;
+};
+
+LoadedObject describe(const dl_phdr_info& info) {
+  LoadedObject object{info.dlpi_name, info.dlpi_addr, UINTPTR_MAX, 0, nullptr};
+  for (const ElfW(Phdr) & segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    const uintptr_t address = info.dlpi_addr + segment.p_vaddr;
+    if (segment.p_type == PT_DYNAMIC) object.dynamic = reinterpret_cast<const ElfW(Dyn)*>(address);
+    if (segment.p_type != PT_LOAD) continue;
+    object.begin = std::min(object.begin, address);
+    object.end = std::max(object.end, address + segment.p_memsz);
+  }
+  return object;
+}
+
+// In load order, until `visit` returns true.
+template <class Visit>
+void visit_objects(Visit visit) {
+  dl_iterate_phdr([](dl_phdr_info* info, size_t, void* data) { return (*static_cast<Visit*>(data))(*info) ? 1 : 0; },
+                  &visit);
+}
+
+}  // namespace
+
+void* LoadedObject::function(const char* symbol) const { return SymbolTable(base, dynamic).find(symbol); }
+
+std::optional<LoadedObject> object_at(const void* address) {
+  std::optional<LoadedObject> found;
+  visit_objects([&](const dl_phdr_info& info) {
+    if (const LoadedObject object = describe(info); object.contains(address)) found = object;
+    return found.has_value();
+  });
+  return found;
+}
+
+LoadedObject own_object() { return object_at(_DYNAMIC).value_or(LoadedObject{"", 0, 0, 0, nullptr}); }
+
+Definitions definitions_of(const char* symbol) {
+  Definitions definitions;
+  bool after_shim = false;
+  visit_objects([&](const dl_phdr_info& info) {
+    const LoadedObject object = describe(info);
+    void* found = after_shim ? object.function(symbol) : nullptr;
+    if (found != nullptr && definitions.count++ == 0) definitions.first = found;
+    after_shim = after_shim || object.dynamic == _DYNAMIC;
+    return false;
+  });
+  return definitions;
+}
+
+uint64_t unload_count() {
+  uint64_t count = 0;
+  visit_objects([&](const dl_phdr_info& info) {
+    count = info.dlpi_subs;
+    return true;
+  });
+  return count;
+}
+
+void* next_in_libc(const char* symbol, std::atomic<void*>& cache) {
+  void* found = cache.load(std::memory_order_relaxed);
+  if (found != nullptr) return found;
+  // No lock is needed: the walk ends at the C library at the latest, and objects up to there are never unloaded.
+  bool after_shim = false;
+  for (const link_map* map = _r_debug.r_map; map != nullptr && found == nullptr; map = map->l_next) {
+    if (after_shim) found = SymbolTable(map->l_addr, map->l_ld).find(symbol);
+    after_shim = after_shim || map->l_ld == _DYNAMIC;
+  }
+  cache.store(found, std::memory_order_relaxed);
+  return found;
+}
+
+}  // namespace gputap::shim

@@ -1,0 +1,124 @@
+#include "shim/process/collector_start.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cinttypes>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+
+#include "shim/loader/objects.h"
+
+namespace gputap::shim {
+namespace {
+
+constexpr long kCloseRange = 436;  // the same on every architecture, and missing from older headers
+
+// The children below share the job's memory or copy one thread of it, so they make only raw system calls.
+struct Spawn {
+  std::array<const char*, 5> arguments{};
+  std::span<std::byte> ring;
+  int descriptor_limit = 0;
+  int error = 0;
+  alignas(16) std::array<std::byte, 32768> middle_stack;
+  alignas(16) std::array<std::byte, 32768> collector_stack;
+};
+
+void leave_job(const Spawn& spawn) {
+  syscall(SYS_setsid);
+  if (syscall(kCloseRange, 0, ~0U, 0) == 0) return;
+  for (int fd = 0; fd < spawn.descriptor_limit; ++fd) syscall(SYS_close, fd);
+}
+
+int become_collector(void* argument) {
+  Spawn& spawn = *static_cast<Spawn*>(argument);
+  leave_job(spawn);
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+  const std::array<const char*, 1> no_environment{};
+  syscall(SYS_execve, spawn.arguments[0], spawn.arguments.data(), no_environment.data());
+  spawn.error = errno;
+  return 1;
+}
+
+int clone_collector(Spawn& spawn) {
+  const int pid = clone(become_collector, spawn.collector_stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &spawn);
+  if (pid < 0) spawn.error = errno;
+  return pid;
+}
+
+// Ends at once, so that init adopts the collector.
+int orphan_collector(void* argument) {
+  clone_collector(*static_cast<Spawn*>(argument));
+  return 0;
+}
+
+// Stays as the collector's parent, for a job that would adopt it.
+int keep_collector(void* argument) {
+  Spawn& spawn = *static_cast<Spawn*>(argument);
+  syscall(SYS_munmap, spawn.ring.data(), spawn.ring.size());  // or the ring's lock would outlive the job
+  syscall(SYS_prctl, PR_SET_NAME, "gputap-keeper", 0, 0, 0);
+  leave_job(spawn);
+  const int pid = clone_collector(spawn);
+  if (pid > 0) syscall(SYS_wait4, pid, nullptr, 0, nullptr);
+  return 0;
+}
+
+bool adopts_orphans() {
+  int subreaper = 0;
+  return getpid() == 1 || (prctl(PR_GET_CHILD_SUBREAPER, &subreaper) == 0 && subreaper != 0);
+}
+
+// The loader's name for the shim may be relative to a directory that the job has left, so the kernel's comes first.
+std::string shim_path() {
+  const LoadedObject shim = own_object();
+  std::string path = shim.name;
+  const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
+  std::array<char, 4400> line{};
+  while (maps && fgets(line.data(), line.size(), maps.get()) != nullptr) {
+    const char* file = strchr(line.data(), '/');
+    if (file != nullptr && shim.contains(strtoumax(line.data(), nullptr, 16))) return {file, strcspn(file, "\n")};
+  }
+  return path;
+}
+
+}  // namespace
+
+void start_collector(const std::string& directory, std::span<std::byte> ring) {
+  const std::string shim = shim_path();
+  const std::string program = shim.substr(0, shim.rfind('/') + 1) + "../bin/gputap-collector";
+  const auto spawn = std::make_unique<Spawn>();
+  spawn->arguments = {program.c_str(), "--auto", "-o", directory.c_str(), nullptr};
+  spawn->ring = ring;
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  spawn->descriptor_limit = static_cast<int>(std::min<rlim_t>(descriptors.rlim_cur, 1U << 20));
+
+  // Blocked, so that the job's handlers do not run in the children.
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  // The middle child has exit signal 0 and never execs, which hides it from SIGCHLD and from a plain wait().
+  const bool keep = adopts_orphans();
+  const int middle = access(program.c_str(), X_OK) != 0
+                         ? -1
+                         : clone(keep ? keep_collector : orphan_collector, spawn->middle_stack.end(),
+                                 keep ? 0 : CLONE_VM | CLONE_VFORK, spawn.get());
+  if (middle < 0) spawn->error = errno;
+  if (middle > 0 && !keep) waitpid(middle, nullptr, static_cast<int>(__WCLONE));
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+
+  if (spawn->error != 0) throw std::runtime_error("cannot start " + program + ": " + strerror(spawn->error));
+}
+
+}  // namespace gputap::shim

@@ -1,0 +1,76 @@
+#include "shim/process/description.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+
+#include "shim/process/process_tree.h"
+#include "shim/wire/out_pattern.h"
+
+namespace gputap::shim {
+namespace {
+
+// The only variables that a trace keeps.
+constexpr std::array kKeptVariables = std::to_array<std::string_view>({
+    "RANK",
+    "LOCAL_RANK",
+    "WORLD_SIZE",
+    "TORCHELASTIC_RESTART_COUNT",
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+    "SLURM_PROCID",
+    "SLURM_RESTART_COUNT",
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_LAUNCH_BLOCKING",
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "NCCL_CTA_POLICY",
+    "NCCL_COMM_BLOCKING",
+});
+
+std::string_view read_start_of(const char* path, std::span<char> buffer) {
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return {};
+  const ssize_t size = read(fd, buffer.data(), buffer.size());
+  close(fd);
+  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+// The kernel keeps the TSC as its clock only while it is steady and equal on all cores.
+wire::TickSource reliable_tick_source() {
+  std::array<char, 16> buffer{};
+  const bool tsc = read_start_of("/sys/devices/system/clocksource/clocksource0/current_clocksource", buffer) == "tsc\n";
+  return tsc ? wire::TickSource::tsc : wire::TickSource::monotonic;
+}
+
+uint32_t copy_kept_variables(std::span<char> buffer) {
+  size_t used = 0;
+  for (const std::string_view name : kKeptVariables) {
+    const char* value = find_variable(name);
+    if (value == nullptr) continue;
+    const std::string entry = std::string(name).append("=").append(value);
+    if (used + entry.size() < buffer.size()) used += entry.copy(&buffer[used], entry.size()) + 1;
+  }
+  return used;
+}
+
+}  // namespace
+
+void describe_process(wire::RingHeader& header) {
+  header.pid = getpid();
+  header.parent_pid = getppid();
+  wire::host_name().copy(header.host.data(), header.host.size() - 1);
+  header.argument_bytes = read_start_of("/proc/self/cmdline", header.arguments).size();
+  header.environment_bytes = copy_kept_variables(header.environment);
+  header.started_unix_ns = process_start_unix_ns();
+  header.tick_source = reliable_tick_source();
+  header.anchor = wire::sample_clocks(header.tick_source);
+  header.anchor_unix_ns = wire::clock_ns(CLOCK_REALTIME);
+}
+
+}  // namespace gputap::shim

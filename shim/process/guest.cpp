@@ -1,0 +1,35 @@
+#include "shim/process/guest.h"
+
+#include "shim/process/attach.h"
+
+namespace gputap::shim {
+namespace {
+
+pthread_mutex_t shim_mutex = PTHREAD_MUTEX_INITIALIZER;
+thread_local int lock_depth = 0;
+
+void lock() {
+  if (lock_depth++ == 0) pthread_mutex_lock(&shim_mutex);
+}
+
+void unlock() {
+  if (--lock_depth == 0) pthread_mutex_unlock(&shim_mutex);
+}
+
+void after_fork_in_child() {
+  const KeepErrno keep_errno;
+  detach_in_child();
+  unlock();
+}
+
+}  // namespace
+
+ShimLock::ShimLock() {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { pthread_atfork(lock, unlock, after_fork_in_child); });
+  lock();
+}
+
+ShimLock::~ShimLock() { unlock(); }
+
+}  // namespace gputap::shim

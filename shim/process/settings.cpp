@@ -1,0 +1,126 @@
+#include "shim/process/settings.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "shim/process/notice.h"
+#include "shim/process/process_tree.h"
+#include "shim/wire/out_pattern.h"
+
+namespace gputap::shim {
+namespace {
+
+constexpr std::string_view kPrefix = "GPUTAP_";
+constexpr uint64_t kMinBytes = 256U << 10;
+
+bool is_one_of(const char* text, std::initializer_list<const char*> words) {
+  return std::ranges::any_of(words, [&](const char* word) { return strcasecmp(text, word) == 0; });
+}
+
+std::optional<bool> parse_switch(const char* text) {
+  if (text == nullptr) return std::nullopt;
+  if (is_one_of(text, {"1", "on", "true", "yes"})) return true;
+  if (is_one_of(text, {"0", "off", "false", "no"})) return false;
+  return std::nullopt;
+}
+
+bool parse_size(std::string_view text, uint64_t most, uint64_t& size) {
+  uint64_t number = 0;
+  const auto [unit, error] = std::from_chars(text.begin(), text.end(), number);
+  const int shift = is_one_of(unit, {"", "B"})            ? 0
+                    : is_one_of(unit, {"K", "KB", "KiB"}) ? 10
+                    : is_one_of(unit, {"M", "MB", "MiB"}) ? 20
+                    : is_one_of(unit, {"G", "GB", "GiB"}) ? 30
+                    : is_one_of(unit, {"T", "TB", "TiB"}) ? 40
+                                                          : -1;
+  if (error != std::errc() || shift < 0 || number > most >> shift || number << shift < kMinBytes) return false;
+  size = number << shift;
+  return true;
+}
+
+struct Variable {
+  std::string_view name;
+  const char* expected;
+  const char* fallback;
+  bool (*read)(const char* value, Settings& settings);
+};
+
+bool accept(const char* /*value*/, Settings& /*settings*/) { return true; }
+bool check_switch(const char* value, Settings& /*settings*/) { return parse_switch(value).has_value(); }
+
+constexpr std::array kVariables = std::to_array<Variable>({
+    {"GPUTAP_OUT", "", "", accept},
+    {kTreeVariable, "", "", accept},
+    {"GPUTAP_ENABLE", "0 or 1", "1", check_switch},
+    {"GPUTAP_QUIET", "0 or 1", "0", check_switch},
+    {"GPUTAP_TIMING", "off, the only mode in this version", "off",
+     [](const char* value, Settings&) { return is_one_of(value, {"off"}); }},
+    {"GPUTAP_RING_SIZE", "a size from 256K to 1G", "4M",
+     [](const char* value, Settings& settings) { return parse_size(value, 1U << 30, settings.ring_bytes); }},
+    {"GPUTAP_MAX_SIZE", "a size of 256K or more, such as 500M", "1G",
+     [](const char* value, Settings& settings) { return parse_size(value, INT64_MAX, settings.max_trace_bytes); }},
+    {"GPUTAP_COLLECTOR", "auto or external", "auto",
+     [](const char* value, Settings& settings) {
+       settings.start_collector = !is_one_of(value, {"external"});
+       return is_one_of(value, {"auto", "external"});
+     }},
+});
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t column = 1; column < row.size(); ++column) {
+      const size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
+      diagonal = row[column];
+      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+void reject_name(const std::string& name) {
+  const auto distance = [&](const Variable& variable) { return edit_distance(name, variable.name); };
+  const Variable& nearest = *std::ranges::min_element(kVariables, {}, distance);
+  const std::string hint = distance(nearest) <= 3 ? "; did you mean " + std::string(nearest.name) + "?" : "";
+  notice("%s is not a setting and is ignored%s", name.c_str(), hint.c_str());
+}
+
+void read_variable(std::string_view entry, Settings& settings) {
+  const std::string name(entry.substr(0, entry.find('=')));
+  if (entry.size() <= name.size() + 1) return;  // empty means unset
+  const char* value = &entry[name.size() + 1];
+  const auto* variable = std::ranges::find(kVariables, name, &Variable::name);
+  if (variable == kVariables.end()) {
+    reject_name(name);
+  } else if (!variable->read(value, settings)) {
+    notice("%s=%s is not valid: expected %s; using %s", name.c_str(), value, variable->expected, variable->fallback);
+  }
+}
+
+}  // namespace
+
+Settings read_settings() {
+  Settings settings;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (std::string_view(*entry).starts_with(kPrefix)) read_variable(*entry, settings);
+  }
+  wire::Expansion out = wire::expand_pattern(out_pattern());
+  if (!out.problem.empty()) notice("GPUTAP_OUT: %s; writing to %s", out.problem.c_str(), out.path.c_str());
+  settings.directory = std::move(out.path);
+  return settings;
+}
+
+bool is_enabled() { return parse_switch(find_variable("GPUTAP_ENABLE")).value_or(true); }
+bool is_quiet() { return parse_switch(find_variable("GPUTAP_QUIET")).value_or(false); }
+
+}  // namespace gputap::shim

@@ -1,0 +1,22 @@
+// The GPUTAP_* variables.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gputap::shim {
+
+struct Settings {
+  std::string directory;
+  uint64_t ring_bytes = 4U << 20;
+  uint64_t max_trace_bytes = 1U << 30;
+  bool start_collector = true;
+};
+
+// A setting that cannot be read gets one notice, and its default.
+Settings read_settings();
+
+bool is_enabled();
+bool is_quiet();
+
+}  // namespace gputap::shim

@@ -1,0 +1,102 @@
+// A thread's end of the ring. Writing a record takes no lock, allocation or system call.
+#pragma once
+
+#include <atomic>
+#include <cstring>
+#include <new>
+#include <string_view>
+
+#include "shim/process/attach.h"
+#include "shim/wire/ring.h"
+
+namespace gputap::shim {
+
+class Writer {
+ public:
+  // Whether this thread's calls are recorded. The first call in a process attaches it.
+  bool ready() { return slot_ != nullptr || start(); }
+
+  wire::ThreadSlot& slot() { return *slot_; }
+
+  // Publishes a record, or counts it as dropped.
+  template <class Record>
+  [[gnu::always_inline]] void emit(const Record& record, wire::Tally tally) {
+    if (append(record)) [[likely]] {
+      auto& published = slot_->published[tally];
+      published.store(published.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    } else {
+      drop(tally);
+    }
+  }
+
+  // Publishes a definition, followed by `text`. These are not counted: the caller sends one again if it did not fit.
+  template <class Record>
+  [[gnu::always_inline]] bool append(const Record& record, std::string_view text = {}) {
+    if (room_ < size_of<Record>(text) && !next_chunk(header_of(record).time)) [[unlikely]] {
+      return false;
+    }
+    place(record, text);
+    return true;
+  }
+
+  // Gives back the chunk and the slot when the thread ends.
+  void finish();
+
+ private:
+  template <class Record>
+  static auto& header_of(Record& record) {
+    if constexpr (requires { record.launch; }) {
+      return record.launch.header;
+    } else {
+      return record.header;
+    }
+  }
+
+  template <class Record>
+  static size_t size_of(std::string_view text) {
+    return sizeof(Record) + (text.size() + 7) / 8 * 8;
+  }
+
+  template <class Record>
+  [[gnu::always_inline]] void place(const Record& record, std::string_view text = {}) {
+    const size_t size = size_of<Record>(text);
+    header_of(*new (cursor_) Record(record)).size = size;
+    if (!text.empty()) memcpy(cursor_ + sizeof record, text.data(), text.size());
+    cursor_ += size;
+    room_ -= size;
+    word_ += size;
+    state_->word.store(word_, std::memory_order_release);
+  }
+
+  bool start();
+  bool next_chunk(uint64_t time);
+  void open_chunk(uint32_t index, uint64_t word, uint64_t time);
+  void seal();
+  void drop(wire::Tally tally);
+
+  wire::ThreadSlot* slot_ = nullptr;
+  wire::ChunkState* state_ = nullptr;
+  std::byte* cursor_ = nullptr;
+  uint64_t word_ = 0;
+  uint32_t room_ = 0;
+  uint32_t tid_ = 0;
+  bool has_dropped_ = false;
+};
+
+extern constinit thread_local Writer writer;
+
+inline uint64_t now() { return wire::read_ticks(process.tick_source); }
+
+// Shows a call from its entry, in case it never returns.
+inline void show_call(wire::CallSlot& slot, wire::Api api, uint64_t since, uint64_t stream, uint64_t subject) {
+  slot.since.store(since, std::memory_order_relaxed);
+  slot.stream.store(stream, std::memory_order_relaxed);
+  slot.subject.store(subject, std::memory_order_relaxed);
+  slot.api.store(api, std::memory_order_release);
+}
+
+inline void clear_call(wire::CallSlot& slot) { slot.api.store(wire::Api::none, std::memory_order_relaxed); }
+
+void reset_writer_in_child();
+
+}  // namespace gputap::shim

@@ -1,0 +1,109 @@
+// The hooked calls as data, for the shim and for everything that reads its records.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace gputap::wire {
+
+enum class Role : uint8_t {
+  // Operations, with the collectives first.
+  all_reduce,
+  broadcast,
+  reduce,
+  all_gather,
+  reduce_scatter,
+  all_to_all,
+  gather,
+  scatter,
+  send,
+  recv,
+  put_signal,
+  signal,
+  wait_signal,
+  // The rest of the communication library.
+  group_start,
+  group_end,
+  comm_create,
+  comm_change,
+  comm_destroy,
+  comm_poll,
+  window_register,
+  // The driver.
+  launch,
+  graph_launch,
+  synchronize,
+  query,
+  event_record,
+  event_wait,
+  copy,
+  free,
+  get_kernel,
+  unload,
+  begin_capture,
+  end_capture,
+  resolver,
+};
+
+constexpr bool is_collective(Role role) { return role <= Role::scatter; }
+constexpr bool is_point_to_point(Role role) { return role == Role::send || role == Role::recv; }
+constexpr bool is_operation(Role role) { return role <= Role::wait_signal; }
+
+enum class Api : uint16_t {
+  none = 0,
+#define HOOK(id, symbol, role, version, signature) symbol##_hook = (id),
+#include "shim/wire/hooks.def"
+#undef HOOK
+};
+
+struct ApiInfo {
+  Api api;
+  std::string_view symbol;
+  Role role;
+  std::string_view role_name;
+  int version;
+
+  [[nodiscard]] constexpr bool per_thread_stream() const {
+    return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds");
+  }
+  // The name that cuGetProcAddress knows: no version or stream suffix.
+  [[nodiscard]] constexpr std::string_view base_name() const { return symbol.substr(0, symbol.find('_')); }
+};
+
+inline constexpr std::array kApis = std::to_array<ApiInfo>({
+#define HOOK(id, symbol, role, version, signature) {Api::symbol##_hook, #symbol, Role::role, #role, version},
+#include "shim/wire/hooks.def"
+#undef HOOK
+});
+
+// The row of `api` in kApis, which is sorted by id; kApis.size() if this build does not know it.
+constexpr size_t row_of(Api api) {
+  size_t low = 0;
+  for (size_t high = kApis.size(); low < high;) {
+    const size_t middle = (low + high) / 2;
+    if (kApis[middle].api < api) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low < kApis.size() && kApis[low].api == api ? low : kApis.size();
+}
+
+constexpr const ApiInfo* find_api(Api api) {
+  const size_t row = row_of(api);
+  return row < kApis.size() ? &kApis[row] : nullptr;
+}
+
+static_assert(
+    [] {
+      for (size_t row = 1; row < kApis.size(); ++row) {
+        if (kApis[row - 1].api >= kApis[row].api) return false;
+      }
+      return true;
+    }(),
+    "the ids in hooks.def must ascend");
+
+}  // namespace gputap::wire

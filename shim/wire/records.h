@@ -1,0 +1,153 @@
+// The records that the shim writes into its ring. Each starts with a Header and is a multiple of 8 bytes long.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "shim/wire/api.h"
+
+namespace gputap::wire {
+
+enum class Kind : uint8_t {
+  thread = 1,
+  gap,
+  name,
+  comm,
+  call,
+  launch,
+  group_launch,
+  operation,
+  enter,
+  leave,
+  helper_end,
+};
+
+// Records are counted in three classes, so that a report can say what a loss may have cost.
+enum Tally : uint8_t { kLaunches, kOps, kOthers, kTallies };
+using Counts = std::array<uint64_t, kTallies>;
+
+// Header::flags. Traces store these values.
+constexpr uint8_t kCaptured = 1;     // the stream was capturing: added to a graph, not run
+constexpr uint8_t kInLibrary = 2;    // a driver call that NCCL made
+constexpr uint8_t kClosesGroup = 4;  // the call ends its group: an outermost ncclGroupEnd, or a lone operation
+constexpr uint8_t kHasWindows = 8;   // the communicator has registered a window, so may use the copy engine
+constexpr uint8_t kHasSeq = 16;      // Operation::seq is set
+
+// Stream 0 is recorded as what it meant in that call. These are CUDA's own handles for the two.
+constexpr uint64_t kLegacyStream = 1;
+constexpr uint64_t kPerThreadStream = 2;
+
+constexpr int kNcclInProgress = 7;
+constexpr bool nccl_accepted(int64_t result) { return result == 0 || result == kNcclInProgress; }
+
+struct Header {
+  Kind kind;
+  uint8_t flags = 0;
+  Api api = Api::none;
+  uint16_t size = 0;
+  int16_t result = 0;
+  uint64_t time = 0;  // in ticks, read before the record is published; it orders the records of all threads
+};
+
+// The records that follow in this chunk are this thread's.
+struct Thread {
+  Header header;
+  uint64_t tid;
+};
+
+// Records were dropped here. The counts are the whole ring's, so far.
+struct Gap {
+  Header header;
+  Counts dropped;
+};
+
+// One part of a kernel's name. `length` bytes of text follow.
+struct Name {
+  Header header;
+  uint64_t id;
+  uint32_t offset;
+  uint16_t length;
+  uint16_t last;
+};
+
+// One rank's end of a communicator. header.api is the call that made it. Unknown numbers are -1.
+struct Comm {
+  Header header;
+  uint64_t identity;  // equal on all ranks; derive_identity(parent, salt) if it has a parent
+  uint64_t parent;
+  uint64_t salt;
+  uint64_t alias;   // what ranks that joined by ncclCommGrow call it, where this rank knows
+  uint32_t number;  // from 1, within the process
+  int32_t rank;
+  int32_t nranks;
+  int32_t device;
+  int32_t version;
+  uint32_t reserved;
+};
+
+// A call that has returned.
+struct Call {
+  Header header;
+  uint64_t start;
+  uint64_t stream;
+  uint64_t handle;
+  uint64_t bytes;
+};
+
+struct Launch {
+  Header header;
+  uint64_t start;
+  uint64_t kernel;  // a Name's id; 0 if unknown
+  uint64_t stream;
+  std::array<uint32_t, 3> grid;
+  std::array<uint16_t, 3> block;
+  int16_t device;
+  uint32_t shared_bytes;
+};
+
+// A launch made inside an NCCL call, or by a thread that such a call started.
+struct GroupLaunch {
+  Launch launch;
+  uint64_t key;  // the first word of NCCL's argument block; 0 for other kernels
+  uint32_t group;
+  uint32_t index;  // the operation whose own call launched it; 0 when the group's end did
+};
+
+// The entry to an operation. One outside any group is a group of its own.
+struct Operation {
+  Header header;
+  uint64_t count;
+  uint64_t seq;
+  uint64_t stream;
+  uint32_t group;
+  uint32_t index;  // from 1, within the group
+  uint32_t comm;
+  int32_t peer;  // or the root
+  int32_t dtype;
+  int32_t reduction;
+};
+
+// The entry to any other NCCL call that may block.
+struct Enter {
+  Header header;
+  uint32_t group;
+  uint32_t index;  // when it closes a group, the number of operations in it
+  uint32_t comm;
+  uint32_t reserved;
+};
+
+// The return from an Operation or an Enter, and also the end of a helper thread.
+// The counts let a reader tell a whole group from one that lost records.
+struct Leave {
+  Header header;
+  uint32_t group;
+  uint32_t index;
+  uint32_t launches;  // made while the group closed, by any thread, up to now
+  uint32_t helpers;   // threads started while it closed
+};
+
+static_assert(sizeof(Header) == 16 && sizeof(Thread) == 24 && sizeof(Gap) == 40 && sizeof(Name) == 32);
+static_assert(sizeof(Comm) == 72 && sizeof(Call) == 48 && sizeof(Launch) == 64 && sizeof(GroupLaunch) == 80);
+static_assert(sizeof(Operation) == 64 && sizeof(Enter) == 32 && sizeof(Leave) == 32);
+
+}  // namespace gputap::wire

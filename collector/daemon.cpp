@@ -1,0 +1,195 @@
+#include "collector/daemon.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <sys/signalfd.h>
+
+#include <chrono>
+#include <csignal>
+#include <map>
+#include <random>
+#include <set>
+
+#include "collector/complain.h"
+#include "collector/election.h"
+#include "collector/session.h"
+#include "collector/store/rings.h"
+
+namespace gputap::collector {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using store::Descriptor;
+
+constexpr auto kHeartbeat = 1000ms;
+constexpr auto kPollWithoutInotify = 50ms;
+// inotify tells of a ring before it is ready, and of its closing before its lock is gone. So look again a few times.
+constexpr auto kSecondLook = 2ms;
+constexpr int kSecondLooks = 6;
+// A scheduler signals the job and its collector together. Wait for the job, to store its end.
+constexpr auto kGraceAfterSignal = 3s;
+
+Descriptor catch_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+}
+
+Descriptor watch_shm() {
+  Descriptor watch(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  if (watch && inotify_add_watch(watch.get(), wire::kShmDirectory, IN_CREATE | IN_CLOSE_WRITE) >= 0) return watch;
+  return Descriptor();
+}
+
+// Whether it had anything to read.
+bool discard_input(int fd) {
+  std::array<char, 512> bytes{};
+  return read(fd, bytes.data(), bytes.size()) > 0;
+}
+
+class Daemon {
+ public:
+  explicit Daemon(const DaemonOptions& options)
+      : options_(options), election_(options.scope), stdin_open_(options.stays_for_stdin) {}
+
+  bool run() {
+    while (true) {
+      reap_sessions();
+      const bool elected = election_.try_win();
+      const bool has_rings = elected && adopt_rings();
+      if (options_.leaves_when_idle && !stdin_open_ && !has_rings && sessions_.empty()) {
+        // A process that saw our lock made its ring before that, so it is found by one more look after resigning.
+        election_.resign();
+        if (!elected || !adopt_rings()) break;
+      }
+      if (stop_at_ && (sessions_.empty() || Clock::now() >= *stop_at_)) break;
+      if (Clock::now() >= next_heartbeat_) write_states();
+      wait_for_events();
+    }
+    for (const auto& [name, session] : sessions_) session->stop();
+    reap_sessions();
+    return given_up_.empty();
+  }
+
+ private:
+  // Whether any ring is left to serve, or to wait for.
+  bool adopt_rings() {
+    bool has_rings = false;
+    for (const std::string& name : store::list_rings(options_.scope)) {
+      if (given_up_.contains(name)) continue;
+      has_rings = true;
+      if (sessions_.contains(name)) continue;
+      try {
+        std::unique_ptr<RingFile> ring = RingFile::open(name);
+        if (!ring || !ring->try_own()) continue;
+        sessions_[name] = std::make_unique<Session>(std::move(ring), [this] { eventfd_write(done_.get(), 1); });
+        next_heartbeat_ = std::min(next_heartbeat_, Clock::now() + kPollWithoutInotify);
+      } catch (const std::exception& error) {
+        complain(error.what());
+        given_up_.insert(name);
+      }
+    }
+    return has_rings;
+  }
+
+  void reap_sessions() {
+    const size_t ended = std::erase_if(sessions_, [&](const auto& entry) {
+      if (!entry.second->is_done()) return false;
+      if (const std::string error = entry.second->state().error; !error.empty()) {
+        complain(error);
+        given_up_.insert(entry.first);
+      }
+      return true;
+    });
+    if (ended > 0) write_states();
+  }
+
+  void write_states() {
+    next_heartbeat_ = Clock::now() + kHeartbeat;
+    std::map<std::filesystem::path, store::CollectorState> states;
+    for (const auto& [name, session] : sessions_) {
+      states[store::state_path(session->ring().trace(), id_)].processes.push_back(session->state());
+    }
+    for (const std::filesystem::path& path : std::exchange(state_files_, {})) {
+      if (!states.contains(path)) unlink(path.c_str());
+    }
+    for (auto& [path, state] : states) {
+      state.place = store::this_place();
+      state.pid = getpid();
+      state.heartbeat_ns = wire::clock_ns(CLOCK_REALTIME);
+      state_files_.push_back(path);
+      try {
+        store::write_state(path, state);
+      } catch (const store::TraceError&) {
+        // The sessions meet the same trouble and report it. Readers take a stale state as unknown.
+      }
+    }
+  }
+
+  void wait_for_events() {
+    for (bool woken = false; !woken;) {
+      auto until = std::min(next_heartbeat_, stop_at_.value_or(next_heartbeat_));
+      if (!shm_watch_) until = std::min(until, Clock::now() + kPollWithoutInotify);
+      if (second_looks_ > 0)
+        until = std::min(until, Clock::now() + kSecondLook * (1 << (kSecondLooks - second_looks_)));
+      const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::max(until - Clock::now(), 0ns));
+      std::array<pollfd, 4> watched{{{signals_.get(), POLLIN, 0},
+                                     {done_.get(), POLLIN, 0},
+                                     {stdin_open_ ? STDIN_FILENO : -1, POLLIN, 0},
+                                     {shm_watch_.get(), POLLIN, 0}}};
+      const int ready = poll(watched.data(), watched.size(), static_cast<int>(timeout.count()));
+
+      if (discard_input(signals_.get()) && !stop_at_) {
+        stop_at_ = Clock::now() + (options_.leaves_when_idle ? kGraceAfterSignal : 0s);
+      }
+      discard_input(done_.get());
+      if (watched[2].revents != 0) stdin_open_ = discard_input(STDIN_FILENO);
+      // Other programs may keep /dev/shm busy.
+      const bool only_others = ready == 1 && watched[3].revents != 0 && !read_shm_events();
+      woken = !only_others || Clock::now() >= until;
+    }
+    if (second_looks_ == 0) return;
+    --second_looks_;
+    for (const auto& [name, session] : sessions_) session->nudge();
+  }
+
+  // Whether any concerned this collector.
+  bool read_shm_events() {
+    alignas(inotify_event) std::array<char, 16384> buffer;
+    const ssize_t size = read(shm_watch_.get(), buffer.data(), buffer.size());
+    bool concerned = false;
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* event = reinterpret_cast<const inotify_event*>(&buffer[offset]);
+      const std::string name = event->len > 0 ? event->name : "";
+      // Not the closing of a ring without a session: that may be our own look at it.
+      concerned |= (event->mask & IN_CREATE) != 0 ? store::is_ring_in(name, options_.scope) : sessions_.contains(name);
+      offset += static_cast<ssize_t>(sizeof(inotify_event) + event->len);
+    }
+    if (concerned) second_looks_ = kSecondLooks;
+    return concerned;
+  }
+
+  DaemonOptions options_;
+  Descriptor signals_ = catch_signals();
+  Descriptor shm_watch_ = watch_shm();
+  Descriptor done_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  Election election_;
+  uint64_t id_ = wire::derive_identity(std::random_device()(), wire::clock_ns(CLOCK_REALTIME));
+  bool stdin_open_;
+  int second_looks_ = kSecondLooks;
+  Clock::time_point next_heartbeat_;
+  std::optional<Clock::time_point> stop_at_;
+  std::map<std::string, std::unique_ptr<Session>> sessions_;
+  std::set<std::string> given_up_;
+  std::vector<std::filesystem::path> state_files_;
+};
+
+}  // namespace
+
+bool run_daemon(const DaemonOptions& options) { return Daemon(options).run(); }
+
+}  // namespace gputap::collector

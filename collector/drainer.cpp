@@ -1,0 +1,224 @@
+#include "collector/drainer.h"
+
+#include <algorithm>
+#include <queue>
+
+#include "collector/translate.h"
+
+namespace gputap::collector {
+namespace {
+
+using wire::ChunkState;
+
+// Small enough that rotation can keep to a small bound on the trace's size.
+constexpr size_t kBatchRecords = 8192;
+constexpr size_t kMostNameBytes = 1U << 20;
+constexpr size_t kMostRememberedThreads = 4096;
+// A record this far ahead of the clock is damaged, and must not hold up its chunk for ever.
+constexpr uint64_t kFarFutureTicks = 1U << 30;
+
+}  // namespace
+
+Drainer::Drainer(const wire::RingView& ring) : ring_(ring), clock_(*ring.header), cursors_(ring.chunk_count) {}
+
+void Drainer::resume(const store::Batch& last) {
+  batch_.header = {.until_ns = last.header.until_ns, .before = last.header.after, .after = last.header.after};
+  store::ByteReader note(store::RecordDecoder(last.records).resume());
+  for (uint64_t& count : drops_noted_) count = note.number();
+  while (!note.done()) {
+    const uint64_t chunk = note.number();
+    const Cursor cursor{note.number(), static_cast<uint32_t>(note.number()), static_cast<uint32_t>(note.number())};
+    if (chunk < cursors_.size()) cursors_[chunk] = cursor;
+  }
+}
+
+std::string Drainer::resume_note() const {
+  store::ByteWriter note;
+  for (const uint64_t count : drops_noted_) note.number(count);
+  for (size_t chunk = 0; chunk < cursors_.size(); ++chunk) {
+    const Cursor& cursor = cursors_[chunk];
+    if (cursor.offset == 0) continue;
+    for (const uint64_t field : {chunk, cursor.serial, uint64_t{cursor.offset}, uint64_t{cursor.tid}})
+      note.number(field);
+  }
+  return note.bytes();
+}
+
+size_t Drainer::most_batches_in_ring() const {
+  return 1 + ring_.chunk_count * wire::kChunkBytes / sizeof(wire::Header) / kBatchRecords;
+}
+
+void Drainer::look_at_chunks() {
+  for (size_t chunk = 0; chunk < cursors_.size(); ++chunk) {
+    const uint64_t word = ring_.states[chunk].word.load(std::memory_order_acquire);
+    Cursor& cursor = cursors_[chunk];
+    if (cursor.serial != ChunkState::serial(word)) cursor = {ChunkState::serial(word)};
+    cursor.end = std::min<uint32_t>(ChunkState::used(word), wire::kChunkBytes);
+    cursor.sealed = (word & ChunkState::kSealed) != 0;
+  }
+}
+
+// Steps past the rest of a chunk that is damaged; finish() counts what was in it.
+std::optional<wire::Header> Drainer::peek(uint32_t chunk) {
+  Cursor& cursor = cursors_[chunk];
+  if (cursor.offset < cursor.end) {
+    const std::span rest(ring_.chunk(chunk) + cursor.offset, cursor.end - cursor.offset);
+    const std::optional header = read_as<wire::Header>(rest);
+    if (header && header->size >= sizeof(wire::Header) && header->size <= rest.size()) return header;
+    cursor.offset = cursor.end;
+  }
+  if (cursor.sealed && cursor.emptied_by == 0) cursor.emptied_by = batches_taken_ + 1;
+  return std::nullopt;
+}
+
+// Only records stamped before the chunks are looked at are taken. Whatever happened before one of those was published
+// by then, so the order of the trace agrees with cause and effect across threads.
+bool Drainer::drain(bool writer_alive) {
+  const store::Counts dropped = ring_.dropped();
+  const uint64_t watermark = clock_.advance();
+  look_at_chunks();
+  const uint64_t horizon = clock_.now() + kFarFutureTicks;
+  const auto is_due = [&](uint64_t time) { return !writer_alive || time <= watermark || time > horizon; };
+
+  std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+  for (uint32_t chunk = 0; chunk < cursors_.size(); ++chunk) {
+    if (const std::optional header = peek(chunk)) heads.push({header->time, cursors_[chunk].serial, chunk});
+  }
+  while (!heads.empty()) {
+    const uint32_t chunk = heads.top().chunk;
+    heads.pop();
+    Cursor& cursor = cursors_[chunk];
+    for (std::optional header = peek(chunk); header && is_due(header->time); header = peek(chunk)) {
+      if (encoder_.size() >= kBatchRecords) return false;
+      if (const Head head{header->time, cursor.serial, chunk}; !heads.empty() && head > heads.top()) {
+        heads.push(head);
+        break;
+      }
+      const bool understood = consume(*header, {ring_.chunk(chunk) + cursor.offset, header->size}, cursor);
+      cursor.offset = understood ? cursor.offset + header->size : cursor.end;
+    }
+  }
+  // Drops that no thread has marked yet, because it has written nothing since.
+  note_drops(dropped, 0, writer_alive ? clock_.unix_ns(watermark) : batch_.header.until_ns);
+  return true;
+}
+
+bool Drainer::consume(const wire::Header& header, std::span<const std::byte> bytes, Cursor& cursor) {
+  switch (header.kind) {
+    case wire::Kind::thread: {
+      const std::optional thread = read_as<wire::Thread>(bytes);
+      if (thread) cursor.tid = thread->tid;
+      return thread.has_value();
+    }
+    case wire::Kind::gap: {
+      const std::optional gap = read_as<wire::Gap>(bytes);
+      if (gap) note_drops(gap->dropped, cursor.tid, clock_.unix_ns(header.time));
+      return gap.has_value();
+    }
+    case wire::Kind::comm: {
+      const std::optional comm = read_as<wire::Comm>(bytes);
+      if (comm) batch_.definitions.comms[comm->number] = translate(*comm);
+      return comm.has_value();
+    }
+    case wire::Kind::name:
+      return consume_name(bytes);
+    default: {
+      store::Record record;
+      record.tid = cursor.tid;
+      const bool understood = translate(header.kind, bytes, clock_, record);
+      if (understood) add(record);
+      return understood;
+    }
+  }
+}
+
+bool Drainer::consume_name(std::span<const std::byte> bytes) {
+  const std::optional part = read_as<wire::Name>(bytes);
+  if (!part || part->length > bytes.size() - sizeof(wire::Name) || part->offset > kMostNameBytes) return false;
+  // Two threads may be sending the same name, so a part can come twice.
+  std::string& name = partial_names_[part->id];
+  if (part->offset != name.size()) return true;
+  name.append(reinterpret_cast<const char*>(bytes.data()) + sizeof(wire::Name), part->length);
+  if (part->last != 0) {
+    batch_.definitions.kernels[part->id] = std::move(name);
+    partial_names_.erase(part->id);
+  }
+  return true;
+}
+
+void Drainer::note_drops(const store::Counts& dropped, uint32_t tid, int64_t time_ns) {
+  const store::Counts fresh = store::excess(dropped, drops_noted_);
+  if (store::sum(fresh) == 0) return;
+  store::add(drops_noted_, fresh);
+  store::Record loss = store::loss_record(store::LossCause::ring_full, fresh, time_ns);
+  loss.tid = tid;
+  add(loss);
+}
+
+void Drainer::add(store::Record& record) {
+  // Each pass maps ticks by its own line, which must not reorder a thread's calls.
+  int64_t& last_time = last_time_of_thread_[record.tid];
+  record.time_ns = last_time = std::max(last_time, record.time_ns);
+  encoder_.add(record);
+
+  store::BlockHeader& header = batch_.header;
+  const auto end = static_cast<int64_t>(static_cast<uint64_t>(record.time_ns) + record.duration_ns);
+  header.until_ns = std::max(header.until_ns, end);
+  if (const std::optional tally = store::tally_of(record.kind)) ++header.after[*tally];
+  if (record.kind == store::Kind::loss) store::add(header.after, record.counts);
+}
+
+void Drainer::finish(bool saw_writer_alive) {
+  store::BlockHeader& header = batch_.header;
+  if (saw_writer_alive) header.until_ns = std::max(header.until_ns, clock_.unix_ns(clock_.now()));
+  store::Counts emitted = ring_.dropped();
+  for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count)) {
+    store::add(emitted, {thread.published[0].load(), thread.published[1].load(), thread.published[2].load()});
+    for (const wire::CallSlot* call : {&thread.library, &thread.driver}) {
+      if (const std::optional unfinished = open_call(thread, *call, clock_)) {
+        header.until_ns = std::max(header.until_ns, unfinished->time_ns);
+        encoder_.add(*unfinished);
+      }
+    }
+  }
+  if (const store::Counts missing = store::excess(emitted, header.after); store::sum(missing) > 0) {
+    store::Record loss = store::loss_record(store::LossCause::collector_failed, missing, header.until_ns);
+    add(loss);
+  }
+  header.flags |= store::kFinal;
+}
+
+bool Drainer::has_batch() const {
+  return encoder_.size() > 0 || batch_.header.flags != 0 || batch_.definitions != store::Definitions() ||
+         batches_taken_ == 0;
+}
+
+store::Batch Drainer::take_batch() {
+  batch_.records = encoder_.finish(resume_note());
+  const store::BlockHeader& taken = batch_.header;
+  store::Batch next{{.until_ns = taken.until_ns, .before = taken.after, .after = taken.after}, {}, {}};
+  ++batches_taken_;
+  if (last_time_of_thread_.size() > kMostRememberedThreads) last_time_of_thread_.clear();
+  return std::exchange(batch_, std::move(next));
+}
+
+void Drainer::release_chunks(uint64_t batches_stored) {
+  // A chunk that was sealed with nothing new in it waits for a batch that may never be taken.
+  const auto is_stored = [&](const Cursor& cursor) {
+    return std::min(cursor.emptied_by, batches_taken_) <= batches_stored;
+  };
+  const auto waiting = std::count_if(cursors_.begin(), cursors_.end(), [&](const Cursor& cursor) {
+    return cursor.emptied_by != 0 && !is_stored(cursor);
+  });
+  const bool under_pressure = static_cast<size_t>(waiting) > cursors_.size() / 4;
+  for (size_t chunk = 0; chunk < cursors_.size(); ++chunk) {
+    Cursor& cursor = cursors_[chunk];
+    if (cursor.emptied_by == 0 || !(under_pressure || is_stored(cursor))) continue;
+    cursor = {};
+    ring_.states[chunk].word.store(0, std::memory_order_release);
+  }
+  // Always, in case a predecessor died between freeing chunks and saying so.
+  ring_.header->releases.fetch_add(1, std::memory_order_release);
+}
+
+}  // namespace gputap::collector

@@ -1,0 +1,80 @@
+// Empties a ring into batches for the store. Touches no file, so a slow disk cannot hold it up.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "collector/store/process_writer.h"
+#include "collector/store/record_codec.h"
+#include "collector/tick_clock.h"
+#include "shim/wire/ring.h"
+
+namespace gputap::collector {
+
+class Drainer {
+ public:
+  explicit Drainer(const wire::RingView& ring);
+
+  // Carries on from the last batch that a predecessor stored.
+  void resume(const store::Batch& last);
+
+  // Takes the records published so far, with all threads merged in time order. False if the batch filled first.
+  bool drain(bool writer_alive);
+
+  // How many drains are sure to take everything that the ring held at the first.
+  [[nodiscard]] size_t most_batches_in_ring() const;
+
+  // After the last drain of a process that has ended: adds its unfinished calls, and counts whatever is missing.
+  void finish(bool saw_writer_alive);
+
+  [[nodiscard]] bool has_batch() const;
+  // Batches are numbered from 1.
+  store::Batch take_batch();
+  [[nodiscard]] uint64_t batches_taken() const { return batches_taken_; }
+
+  // Frees the chunks whose records are on disk. The rest stay for a successor, unless the job needs the room more.
+  void release_chunks(uint64_t batches_stored);
+
+  [[nodiscard]] const TickClock& clock() const { return clock_; }
+
+ private:
+  struct Cursor {
+    uint64_t serial = 0;
+    uint32_t offset = 0;
+    uint32_t tid = 0;
+    uint64_t emptied_by = 0;  // the batch that took a sealed chunk's last record
+    uint32_t end = 0;         // this and the next are as of the current pass
+    bool sealed = false;
+  };
+
+  // A chunk's next record.
+  struct Head {
+    uint64_t time;
+    uint64_t serial;
+    uint32_t chunk;
+    auto operator<=>(const Head&) const = default;
+  };
+
+  void look_at_chunks();
+  std::optional<wire::Header> peek(uint32_t chunk);
+  bool consume(const wire::Header& header, std::span<const std::byte> bytes, Cursor& cursor);
+  bool consume_name(std::span<const std::byte> bytes);
+  void note_drops(const store::Counts& dropped, uint32_t tid, int64_t time_ns);
+  void add(store::Record& record);
+  [[nodiscard]] std::string resume_note() const;
+
+  wire::RingView ring_;
+  TickClock clock_;
+  std::vector<Cursor> cursors_;
+  std::unordered_map<uint64_t, std::string> partial_names_;
+  std::unordered_map<int64_t, int64_t> last_time_of_thread_;
+  store::Counts drops_noted_{};
+  store::RecordEncoder encoder_;
+  store::Batch batch_;
+  uint64_t batches_taken_ = 0;
+};
+
+}  // namespace gputap::collector

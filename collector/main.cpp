@@ -1,0 +1,66 @@
+// gputap-collector: moves records from the rings in /dev/shm into trace directories.
+#include <sched.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstring>
+
+#include "collector/complain.h"
+#include "collector/daemon.h"
+#include "collector/once.h"
+#include "collector/store/rings.h"
+
+namespace gputap::collector {
+namespace {
+
+constexpr int kCouldNotDoTheJob = 2;
+
+// A collector that a job started should neither share the one core that a rank is pinned to, nor hold its directory
+// or its descriptors.
+void step_aside() {
+  for (const auto& open_file : store::list_directory("/proc/self/fd")) {
+    if (const int fd = std::stoi(open_file.filename()); fd > STDERR_FILENO) close(fd);
+  }
+  cpu_set_t every_core;
+  memset(&every_core, 0xff, sizeof every_core);
+  sched_setaffinity(0, sizeof every_core, &every_core);
+  std::error_code stays;
+  std::filesystem::current_path("/", stays);
+}
+
+int run(int argc, char** argv) {
+  CLI::App app(
+      "Moves gputap's records from shared memory into trace directories. The shim and `gputap run` start one "
+      "themselves; one started by hand stays until it is signalled.",
+      "gputap-collector");
+  std::string directory;
+  bool once = false;
+  DaemonOptions options;
+  app.set_version_flag("--version", "gputap-collector " GPUTAP_VERSION);
+  app.add_option("-o,--out", directory,
+                 "Serve only the processes that write to this trace (default: all of this user's)")
+      ->type_name("DIR");
+  auto* once_flag = app.add_flag("--once", once, "Store what is there, and end");
+  auto* auto_flag = app.add_flag("--auto", options.leaves_when_idle, "End with the last process")->excludes(once_flag);
+  app.add_flag("--wait-for-stdin", options.stays_for_stdin, "With --auto, also stay until stdin closes")
+      ->needs(auto_flag);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kCouldNotDoTheJob;
+  }
+
+  options.scope = directory.empty() ? std::string(wire::kAllScopes) : store::scope_of_trace(directory);
+  (void)signal(SIGPIPE, SIG_IGN);
+  (void)signal(SIGXFSZ, SIG_IGN);
+  if (options.leaves_when_idle) step_aside();
+  return (once ? collect_once(options.scope) : run_daemon(options)) ? 0 : kCouldNotDoTheJob;
+}
+
+}  // namespace
+}  // namespace gputap::collector
+
+int main(int argc, char** argv) try { return gputap::collector::run(argc, argv); } catch (const std::exception& error) {
+  gputap::collector::complain(error.what());
+  return gputap::collector::kCouldNotDoTheJob;
+}

@@ -1,0 +1,71 @@
+#include "collector/once.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <thread>
+
+#include "collector/complain.h"
+#include "collector/election.h"
+#include "collector/session.h"
+#include "collector/store/rings.h"
+
+namespace gputap::collector {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kPatience = 5s;
+
+void store_ring(const std::string& name, Clock::time_point deadline) {
+  std::unique_ptr<RingFile> ring = RingFile::open(name);
+  if (!ring) return;
+  wire::RingHeader& header = *ring->view().header;
+  const bool was_alive = ring->is_writer_alive();
+  const uint32_t request = header.flush_requested.fetch_add(1) + 1;
+  ring->view().ring_doorbell();
+
+  // An owner answers for a live process, removes the ring of one that has ended, or lets go.
+  while (!ring->try_own()) {
+    if (was_alive && static_cast<int32_t>(header.flush_done.load() - request) >= 0) return;
+    if (!ring->is_linked()) return;
+    if (Clock::now() > deadline) {
+      throw store::TraceError(
+          fmt::format("the collector of process {} is stopped or stuck, so its newest records are "
+                      "not in the trace yet",
+                      ring->process().pid));
+    }
+    std::this_thread::sleep_for(1ms);
+  }
+  if (!ring->is_linked()) return;
+  Session session(std::move(ring), [] {});
+  session.stop();
+  if (const std::string error = session.state().error; !error.empty()) throw store::TraceError(error);
+}
+
+// What a killed collector left behind.
+void remove_stale_lock(const std::string& scope) {
+  if (access(wire::election_path(scope).c_str(), F_OK) == 0 && store::list_rings(scope).empty())
+    Election(scope).try_win();
+}
+
+}  // namespace
+
+bool collect_once(const std::string& scope) {
+  bool stored_all = true;
+  Clock::time_point deadline = Clock::now() + kPatience;
+  for (const std::string& name : store::list_rings(scope)) {
+    try {
+      store_ring(name, deadline);
+      deadline = Clock::now() + kPatience;
+    } catch (const std::exception& error) {
+      complain(error.what());
+      stored_all = false;
+    }
+    remove_stale_lock(name.substr(wire::user_prefix().size(), wire::hex(0).size()));
+  }
+  return stored_all;
+}
+
+}  // namespace gputap::collector

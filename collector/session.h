@@ -1,0 +1,45 @@
+// Serves one ring, from a thread that sleeps on the ring's doorbell.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "collector/ring_file.h"
+#include "collector/store/state.h"
+
+namespace gputap::collector {
+
+class Drainer;
+
+class Session {
+ public:
+  // `ring` must be owned. `on_done` is called from the session's thread.
+  Session(std::unique_ptr<RingFile> ring, std::function<void()> on_done);
+  ~Session();
+
+  // Asks for a pass now, as when the process may have ended.
+  void nudge() const { ring_->view().ring_doorbell(); }
+  // Stores what is there, and waits for that. A ring whose process lives on is left for a successor.
+  void stop();
+
+  [[nodiscard]] bool is_done() const { return done_.load(); }
+  [[nodiscard]] const RingFile& ring() const { return *ring_; }
+  store::ProcessState state();
+
+ private:
+  void serve();
+  void publish_state(const Drainer& drainer, std::string error);
+
+  std::unique_ptr<RingFile> ring_;
+  std::atomic<bool> stopping_{false};
+  std::atomic<bool> done_{false};
+  std::mutex state_mutex_;
+  store::ProcessState state_;
+  std::thread thread_;
+};
+
+}  // namespace gputap::collector

@@ -1,0 +1,70 @@
+#include "collector/store/definition_codec.h"
+
+#include "collector/store/varint.h"
+
+namespace gputap::store {
+namespace {
+
+enum Entry : uint64_t { kProcess = 1, kKernel, kComm };
+
+// One list of fields serves both directions.
+template <class Process, class Visit>
+void process_fields(Process& process, Visit visit) {
+  visit(process.host, process.pid, process.parent_pid, process.ring_id, process.start_ns, process.command,
+        process.environment);
+}
+
+template <class Comm, class Visit>
+void comm_fields(Comm& comm, Visit visit) {
+  visit(comm.api, comm.identity, comm.parent, comm.salt, comm.alias, comm.rank, comm.nranks, comm.device, comm.version);
+}
+
+void put(ByteWriter& out, uint64_t value) { out.signed_number(value); }
+void put(ByteWriter& out, const std::string& value) { out.text(value); }
+void put(ByteWriter& out, const std::vector<std::string>& values) {
+  out.number(values.size());
+  for (const std::string& value : values) out.text(value);
+}
+
+void get(ByteReader& in, uint64_t& value) { value = in.signed_number(); }
+void get(ByteReader& in, int64_t& value) { value = in.signed_number(); }
+void get(ByteReader& in, std::string& value) { value = in.text(); }
+void get(ByteReader& in, std::vector<std::string>& values) {
+  values.clear();
+  for (uint64_t left = in.number(); left > 0; --left) values.emplace_back(in.text());
+}
+
+template <class... Fields>
+void put_entry(ByteWriter& out, Entry entry, const Fields&... fields) {
+  ByteWriter body;
+  (put(body, fields), ...);
+  out.number(entry);
+  out.text(body.bytes());
+}
+
+}  // namespace
+
+std::string encode_definitions(const Definitions& definitions) {
+  ByteWriter out;
+  if (definitions.process) {
+    process_fields(*definitions.process, [&](const auto&... fields) { put_entry(out, kProcess, fields...); });
+  }
+  for (const auto& [id, name] : definitions.kernels) put_entry(out, kKernel, id, name);
+  for (const auto& comm : definitions.comms) {
+    comm_fields(comm.second, [&](const auto&... fields) { put_entry(out, kComm, comm.first, fields...); });
+  }
+  return out.bytes();
+}
+
+void decode_definitions(std::string_view payload, Definitions& definitions) {
+  for (ByteReader in(payload); !in.done();) {
+    const uint64_t entry = in.number();
+    ByteReader body(in.text());
+    const auto get_all = [&](auto&... fields) { (get(body, fields), ...); };
+    if (entry == kProcess) process_fields(definitions.process.emplace(), get_all);
+    if (entry == kKernel) get_all(definitions.kernels[body.signed_number()]);
+    if (entry == kComm) comm_fields(definitions.comms[body.signed_number()], get_all);
+  }
+}
+
+}  // namespace gputap::store

@@ -1,0 +1,64 @@
+#include "collector/store/directory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "collector/store/file.h"
+#include "collector/store/json.h"
+#include "collector/store/segment.h"
+
+namespace gputap::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFormatName = "gputap-trace";
+constexpr std::string_view kProcessSuffix = ".process";
+
+}  // namespace
+
+void create_trace(const fs::path& trace) {
+  make_directories(trace);
+  if (access((trace / kMarkerName).c_str(), F_OK) == 0) return;
+  replace_file(trace / kMarkerName,
+               fmt::format("{{\"format\": \"{}\", \"version\": {}}}\n", kFormatName, kFormatVersion));
+}
+
+void check_trace(const fs::path& trace) {
+  std::error_code error;
+  const fs::file_status status = fs::status(trace, error);
+  if (error) fail_on("open the trace", trace, error.value());
+  const auto foreign = [&](std::string_view why) {
+    return TraceError(fmt::format("{} is not a gputap trace: {}", trace.string(), why));
+  };
+  if (!fs::is_directory(status)) throw foreign("it is a file, and a trace is a directory");
+
+  const std::optional<rapidjson::Document> marker = read_json(trace / kMarkerName);
+  if (!marker) throw foreign(list_directory(trace).empty() ? "it is empty" : fmt::format("it has no {}", kMarkerName));
+  const int64_t version = number_in(*marker, "version");
+  if (text_in(*marker, "format") != kFormatName || version < 1) {
+    throw foreign(fmt::format("its {} does not name the format \"{}\" and a version", kMarkerName, kFormatName));
+  }
+  if (version > kFormatVersion) refuse_newer_format(trace, version);
+}
+
+std::string safe_file_name(std::string name) {
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char letter) { return isalnum(letter) == 0 && letter != '-'; }, '_');
+  return name.substr(0, 64);
+}
+
+std::string process_folder_name(const ProcessInfo& process) {
+  return fmt::format("{}.{}.{:016x}{}", safe_file_name(process.host), process.pid, process.ring_id, kProcessSuffix);
+}
+
+std::vector<fs::path> list_process_folders(const fs::path& trace) {
+  std::vector<fs::path> folders = list_directory(trace);
+  std::erase_if(folders,
+                [](const fs::path& path) { return path.extension() != kProcessSuffix || !fs::is_directory(path); });
+  return folders;
+}
+
+}  // namespace gputap::store

@@ -1,0 +1,25 @@
+// The trace directory: its marker, and a folder for each process.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "collector/store/record.h"
+
+namespace gputap::store {
+
+constexpr const char* kMarkerName = "gputap.json";
+
+// Makes the directory and its marker, where they are missing.
+void create_trace(const std::filesystem::path& trace);
+
+// Throws TraceError, with the cause, unless this is a trace in a format that this build reads.
+void check_trace(const std::filesystem::path& trace);
+
+// A host name as part of a file name.
+std::string safe_file_name(std::string name);
+std::string process_folder_name(const ProcessInfo& process);
+std::vector<std::filesystem::path> list_process_folders(const std::filesystem::path& trace);
+
+}  // namespace gputap::store

@@ -1,0 +1,75 @@
+#include "collector/store/file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "collector/store/record.h"
+#include "shim/wire/out_pattern.h"
+
+namespace gputap::store {
+
+namespace fs = std::filesystem;
+
+void fail_on(std::string_view action, const fs::path& path, int error) {
+  throw TraceError(fmt::format("cannot {} {}: {}", action, path.string(), std::generic_category().message(error)));
+}
+
+std::optional<std::string> read_file(const fs::path& path, uint64_t limit) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file && errno == ENOENT) return std::nullopt;
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) fail_on("read", path);
+  std::string bytes(std::min<uint64_t>(status.st_size, limit), '\0');
+  for (size_t filled = 0; filled < bytes.size();) {
+    const ssize_t got = read(file.get(), &bytes[filled], bytes.size() - filled);
+    if (got < 0 && errno != EINTR) fail_on("read", path);
+    if (got == 0) bytes.resize(filled);
+    filled += std::max<ssize_t>(got, 0);
+  }
+  return bytes;
+}
+
+void write_all(const Descriptor& file, const fs::path& path, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_on("write", path);
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void replace_file(const fs::path& path, std::string_view bytes) {
+  // Containers may share a host name and thread ids, hence the time.
+  const fs::path draft =
+      path.parent_path() / fmt::format(".{}.{}.{}.tmp", wire::host_name(), gettid(), wire::clock_ns(CLOCK_REALTIME));
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file) fail_on("write", path);
+  try {
+    write_all(file, path, bytes);
+    if (rename(draft.c_str(), path.c_str()) != 0) fail_on("write", path);
+  } catch (const TraceError&) {
+    unlink(draft.c_str());
+    throw;
+  }
+}
+
+void make_directories(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail_on("create", path, error.value());
+}
+
+std::vector<fs::path> list_directory(const fs::path& path) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(path, error); !error && at != fs::directory_iterator(); at.increment(error)) {
+    entries.push_back(at->path());
+  }
+  if (error && error != std::errc::no_such_file_or_directory) fail_on("read", path, error.value());
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+}  // namespace gputap::store

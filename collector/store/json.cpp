@@ -1,0 +1,72 @@
+#include "collector/store/json.h"
+
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+
+#include <algorithm>
+
+#include "collector/store/file.h"
+
+namespace gputap::store {
+namespace {
+
+constexpr uint64_t kMostJsonBytes = 64U << 20;
+
+const rapidjson::Value& member(const rapidjson::Value& object, const char* key) {
+  static const rapidjson::Value kNull;
+  if (!object.IsObject()) return kNull;
+  const auto found = object.FindMember(key);
+  return found != object.MemberEnd() ? found->value : kNull;
+}
+
+bool is_ascii(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; });
+}
+
+}  // namespace
+
+std::optional<rapidjson::Document> read_json(const std::filesystem::path& path) {
+  const std::optional<std::string> bytes = read_file(path, kMostJsonBytes);
+  if (!bytes) return std::nullopt;
+  rapidjson::MemoryStream memory(bytes->data(), bytes->size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> decoded(memory);
+  std::optional<rapidjson::Document> document(std::in_place);
+  document->ParseStream<rapidjson::kParseIterativeFlag, rapidjson::AutoUTF<unsigned>>(decoded);
+  return document;
+}
+
+int64_t number_in(const rapidjson::Value& object, const char* key) {
+  const rapidjson::Value& value = member(object, key);
+  return value.IsInt64() ? value.GetInt64() : 0;
+}
+
+std::string_view text_in(const rapidjson::Value& object, const char* key) {
+  const rapidjson::Value& value = member(object, key);
+  return value.IsString() ? std::string_view(value.GetString(), value.GetStringLength()) : "";
+}
+
+rapidjson::Value::ConstArray array_in(const rapidjson::Value& object, const char* key) {
+  static const rapidjson::Value kEmpty(rapidjson::kArrayType);
+  const rapidjson::Value& value = member(object, key);
+  return (value.IsArray() ? value : kEmpty).GetArray();
+}
+
+std::string valid_utf8(std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    rapidjson::MemoryStream rest(text.data(), text.size());
+    unsigned code_point = 0;
+    const bool decodes = rapidjson::UTF8<>::Decode(rest, &code_point);
+    valid.append(decodes ? text.substr(0, rest.Tell()) : "\uFFFD");
+    text.remove_prefix(decodes ? rest.Tell() : 1);
+  }
+  return valid;
+}
+
+void JsonWriter::value(std::string_view text) {
+  std::string repaired;
+  if (!is_ascii(text)) text = repaired = valid_utf8(text);
+  writer_.String(text.empty() ? "" : text.data(), text.size());
+}
+
+}  // namespace gputap::store

@@ -1,0 +1,50 @@
+// Appends one process's blocks to its folder, within a bound on their size.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "collector/store/file.h"
+#include "collector/store/segment.h"
+
+namespace gputap::store {
+
+struct Batch {
+  BlockHeader header;
+  std::string records;  // from a RecordEncoder
+  Definitions definitions;
+};
+
+class ProcessWriter {
+ public:
+  ProcessWriter(std::filesystem::path trace, const ProcessInfo& process, uint64_t max_bytes);
+
+  // Picks up after an earlier writer: returns the last batch that it stored, without definitions.
+  std::optional<Batch> resume();
+
+  // Throws TraceError if the batch was not stored. Later ones may still be, and readers then count it as lost.
+  void write(const Batch& batch);
+
+ private:
+  void remember(const Definitions& definitions);
+  void check_free_space() const;
+  void start_segment();
+  void append(std::string_view bytes);
+  void append_definitions(const Definitions& definitions);
+  void drop_oldest_segments();
+
+  std::filesystem::path trace_;
+  std::filesystem::path folder_;
+  uint64_t max_bytes_;
+  BlockCompressor compressor_;
+  Definitions known_;
+  Definitions unwritten_;
+  std::map<uint64_t, uint64_t> segments_;
+  Descriptor file_;
+  uint64_t record_bytes_in_segment_ = 0;
+  bool follows_unstored_ = false;
+};
+
+}  // namespace gputap::store

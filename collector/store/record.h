@@ -1,0 +1,133 @@
+// What a trace holds. docs/trace-format.md describes how it is laid out on disk.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "shim/wire/records.h"
+
+namespace gputap::store {
+
+using wire::Counts;
+
+// A trace cannot be read or written; the text names the cause.
+struct TraceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct MalformedBlock : TraceError {
+  using TraceError::TraceError;
+};
+
+// The values of these two are stored.
+enum class Kind : int64_t { call = 1, launch, operation, enter, leave, helper_end, loss, unfinished };
+enum class LossCause : int64_t { ring_full = 1, collector_failed, disk, rotated, damaged };
+
+// The part of a record that repeats, and so is stored once in a block. Unused fields are 0.
+// Stored in this order: add fields only at the end.
+struct Shape {
+  Kind kind{};
+  int64_t api = 0;
+  int64_t flags = 0;
+  int64_t result = 0;
+  int64_t tid = 0;
+  uint64_t stream = 0;
+  uint64_t subject = 0;  // a launch's kernel id, or the handle that a call names
+  uint64_t key = 0;
+  uint64_t amount = 0;  // an operation's count, or a copy's bytes
+  int64_t device = 0;
+  int64_t comm = 0;
+  int64_t peer = 0;
+  int64_t dtype = 0;
+  int64_t reduction = 0;
+  std::array<int64_t, 3> grid{};
+  std::array<int64_t, 3> block{};
+  int64_t shared_bytes = 0;
+  Counts counts{};  // a loss's records; for a leave, its group's launches and (as others) helper threads
+  LossCause cause{};
+
+  bool operator==(const Shape&) const = default;
+  [[nodiscard]] bool has(uint8_t flag) const { return (flags & flag) != 0; }
+};
+
+struct Record : Shape {
+  int64_t time_ns = 0;
+  int64_t duration_ns = 0;
+  uint64_t group = 0;
+  uint64_t index = 0;
+  uint64_t seq = 0;
+};
+
+// The class that a record is counted in. The collector's own records are in none.
+constexpr std::optional<wire::Tally> tally_of(Kind kind) {
+  if (kind == Kind::loss || kind == Kind::unfinished) return std::nullopt;
+  return kind == Kind::launch ? wire::kLaunches : kind == Kind::operation ? wire::kOps : wire::kOthers;
+}
+
+// How far `counts` is ahead of `base`, class by class.
+constexpr Counts excess(const Counts& counts, const Counts& base) {
+  Counts result{};
+  for (size_t tally = 0; tally < result.size(); ++tally) {
+    result[tally] = counts[tally] > base[tally] ? counts[tally] - base[tally] : 0;
+  }
+  return result;
+}
+
+constexpr void add(Counts& total, const Counts& more) {
+  for (size_t tally = 0; tally < total.size(); ++tally) total[tally] += more[tally];
+}
+
+constexpr uint64_t sum(const Counts& counts) { return counts[0] + counts[1] + counts[2]; }
+
+inline Record loss_record(LossCause cause, const Counts& counts, int64_t time_ns) {
+  Record loss;
+  loss.kind = Kind::loss;
+  loss.cause = cause;
+  loss.counts = counts;
+  loss.time_ns = time_ns;
+  return loss;
+}
+
+struct ProcessInfo {
+  std::string host;
+  int64_t pid = 0;
+  int64_t parent_pid = 0;
+  uint64_t ring_id = 0;
+  int64_t start_ns = 0;
+  std::vector<std::string> command;
+  std::vector<std::string> environment;  // NAME=value
+
+  bool operator==(const ProcessInfo&) const = default;
+};
+
+// See wire::Comm.
+struct CommInfo {
+  int64_t api = 0;
+  uint64_t identity = 0;
+  uint64_t parent = 0;
+  uint64_t salt = 0;
+  uint64_t alias = 0;
+  int64_t rank = -1;
+  int64_t nranks = -1;
+  int64_t device = -1;
+  int64_t version = -1;
+
+  bool operator==(const CommInfo&) const = default;
+};
+
+// What records refer to by number. A later definition replaces an earlier one.
+struct Definitions {
+  std::optional<ProcessInfo> process;
+  std::unordered_map<uint64_t, std::string> kernels;
+  std::map<int64_t, CommInfo> comms;
+
+  bool operator==(const Definitions&) const = default;
+};
+
+}  // namespace gputap::store

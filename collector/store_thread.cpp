@@ -1,0 +1,62 @@
+#include "collector/store_thread.h"
+
+namespace gputap::collector {
+namespace {
+
+// About three million launches.
+constexpr size_t kMostQueuedBytes = 24U << 20;
+
+}  // namespace
+
+StoreThread::StoreThread(store::ProcessWriter writer) : writer_(std::move(writer)), thread_([this] { run(); }) {}
+
+StoreThread::~StoreThread() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+void StoreThread::push(store::Batch batch) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return queued_bytes_ < kMostQueuedBytes; });
+  queued_bytes_ += batch.records.size();
+  queue_.push_back(std::move(batch));
+  changed_.notify_all();
+}
+
+void StoreThread::wait_until_idle() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return queue_.empty(); });
+}
+
+StoreThread::Progress StoreThread::progress() {
+  const std::lock_guard lock(mutex_);
+  return progress_;
+}
+
+void StoreThread::run() {
+  std::unique_lock lock(mutex_);
+  for (uint64_t number = 1;; ++number) {
+    changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    if (queue_.empty()) return;
+    const store::Batch& batch = queue_.front();
+    lock.unlock();
+    std::string error;
+    try {
+      writer_.write(batch);
+    } catch (const std::exception& failure) {
+      error = failure.what();
+    }
+    lock.lock();
+    if (error.empty()) progress_.last_stored = number;
+    progress_.error = std::move(error);
+    queued_bytes_ -= batch.records.size();
+    queue_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+}  // namespace gputap::collector

@@ -1,0 +1,43 @@
+// Writes one ring's batches from a thread of its own, so that a stalled disk does not stall the draining.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "collector/store/process_writer.h"
+
+namespace gputap::collector {
+
+class StoreThread {
+ public:
+  explicit StoreThread(store::ProcessWriter writer);
+  // Writes what is queued first.
+  ~StoreThread();
+
+  // Waits only when the queue is full. The ring then fills, and the shim counts what it drops.
+  void push(store::Batch batch);
+  void wait_until_idle();
+
+  struct Progress {
+    uint64_t last_stored = 0;  // batches are numbered from 1, as pushed
+    std::string error;         // why the last one was not stored
+  };
+  Progress progress();
+
+ private:
+  void run();
+
+  store::ProcessWriter writer_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<store::Batch> queue_;
+  size_t queued_bytes_ = 0;
+  bool stopping_ = false;
+  Progress progress_;
+  std::thread thread_;
+};
+
+}  // namespace gputap::collector

@@ -1,0 +1,58 @@
+// Turns a ring's ticks into Unix time.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "shim/wire/ring.h"
+
+namespace gputap::collector {
+
+// Ticks map onto the monotonic clock by a line through successive samples, so times never jump between passes.
+// That clock is tied to Unix time once, when the process attaches, so a stepped wall clock does not reorder a trace.
+class TickClock {
+ public:
+  explicit TickClock(const wire::RingHeader& header)
+      : source_(header.tick_source),
+        origin_(header.anchor),
+        origin_unix_ns_(header.anchor_unix_ns),
+        previous_(origin_),
+        latest_(origin_) {}
+
+  // Takes a new sample, and returns its ticks.
+  uint64_t advance() {
+    previous_ = latest_;
+    latest_ = wire::sample_clocks(source_);
+    recent_rate_ = rate_between(previous_, latest_);
+    overall_rate_ = rate_between(origin_, latest_);
+    return latest_.ticks;
+  }
+
+  [[nodiscard]] uint64_t now() const { return wire::read_ticks(source_); }
+
+  // Unsigned and clamped, since the ring may hold any numbers.
+  [[nodiscard]] int64_t unix_ns(uint64_t ticks) const {
+    const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - previous_.ticks));
+    const double rate = ticks >= previous_.ticks && ticks <= latest_.ticks ? recent_rate_ : overall_rate_;
+    const auto since_previous = static_cast<int64_t>(std::clamp(elapsed * rate, -1e18, 1e18));
+    const uint64_t time = static_cast<uint64_t>(origin_unix_ns_) + previous_.monotonic_ns - origin_.monotonic_ns;
+    return std::max<int64_t>(0, static_cast<int64_t>(time + since_previous));
+  }
+
+ private:
+  static double rate_between(const wire::ClockSample& from, const wire::ClockSample& to) {
+    if (to.ticks <= from.ticks) return 0;
+    const auto ns = static_cast<int64_t>(static_cast<uint64_t>(to.monotonic_ns) - from.monotonic_ns);
+    return static_cast<double>(ns) / static_cast<double>(to.ticks - from.ticks);
+  }
+
+  wire::TickSource source_;
+  wire::ClockSample origin_;
+  int64_t origin_unix_ns_;
+  wire::ClockSample previous_;
+  wire::ClockSample latest_;
+  double recent_rate_ = 0;
+  double overall_rate_ = 0;
+};
+
+}  // namespace gputap::collector

@@ -1,0 +1,129 @@
+#include "collector/translate.h"
+
+namespace gputap::collector {
+namespace {
+
+using store::Kind;
+using store::Record;
+
+void fill_header(Record& record, Kind kind, const wire::Header& header, uint64_t start, const TickClock& clock) {
+  record.kind = kind;
+  record.api = static_cast<int64_t>(header.api);
+  record.flags = header.flags;
+  record.result = header.result;
+  record.time_ns = clock.unix_ns(start);
+  if (start < header.time) record.duration_ns = std::max<int64_t>(0, clock.unix_ns(header.time) - record.time_ns);
+}
+
+void fill(Record& record, const wire::Call& call, const TickClock& clock) {
+  fill_header(record, Kind::call, call.header, call.start, clock);
+  record.stream = call.stream;
+  record.subject = call.handle;
+  record.amount = call.bytes;
+}
+
+void fill(Record& record, const wire::Launch& launch, const TickClock& clock) {
+  fill_header(record, Kind::launch, launch.header, launch.start, clock);
+  record.subject = launch.kernel;
+  record.stream = launch.stream;
+  record.grid = {launch.grid[0], launch.grid[1], launch.grid[2]};
+  record.block = {launch.block[0], launch.block[1], launch.block[2]};
+  record.device = launch.device;
+  record.shared_bytes = launch.shared_bytes;
+}
+
+void fill(Record& record, const wire::GroupLaunch& grouped, const TickClock& clock) {
+  fill(record, grouped.launch, clock);
+  record.key = grouped.key;
+  record.group = grouped.group;
+  record.index = grouped.index;
+}
+
+void fill(Record& record, const wire::Operation& operation, const TickClock& clock) {
+  fill_header(record, Kind::operation, operation.header, operation.header.time, clock);
+  record.amount = operation.count;
+  record.seq = operation.seq;
+  record.stream = operation.stream;
+  record.group = operation.group;
+  record.index = operation.index;
+  record.comm = operation.comm;
+  record.peer = operation.peer;
+  record.dtype = operation.dtype;
+  record.reduction = operation.reduction;
+}
+
+void fill(Record& record, const wire::Enter& enter, const TickClock& clock) {
+  fill_header(record, Kind::enter, enter.header, enter.header.time, clock);
+  record.group = enter.group;
+  record.index = enter.index;
+  record.comm = enter.comm;
+}
+
+void fill(Record& record, const wire::Leave& leave, const TickClock& clock) {
+  const Kind kind = leave.header.kind == wire::Kind::leave ? Kind::leave : Kind::helper_end;
+  fill_header(record, kind, leave.header, leave.header.time, clock);
+  record.group = leave.group;
+  record.index = leave.index;
+  record.counts[wire::kLaunches] = leave.launches;
+  record.counts[wire::kOthers] = leave.helpers;
+}
+
+template <class Wire>
+bool fill_from(std::span<const std::byte> bytes, const TickClock& clock, Record& record) {
+  const std::optional<Wire> read = read_as<Wire>(bytes);
+  if (read) fill(record, *read, clock);
+  return read.has_value();
+}
+
+}  // namespace
+
+bool translate(wire::Kind kind, std::span<const std::byte> bytes, const TickClock& clock, Record& record) {
+  switch (kind) {
+    case wire::Kind::call:
+      return fill_from<wire::Call>(bytes, clock, record);
+    case wire::Kind::launch:
+      return fill_from<wire::Launch>(bytes, clock, record);
+    case wire::Kind::group_launch:
+      return fill_from<wire::GroupLaunch>(bytes, clock, record);
+    case wire::Kind::operation:
+      return fill_from<wire::Operation>(bytes, clock, record);
+    case wire::Kind::enter:
+      return fill_from<wire::Enter>(bytes, clock, record);
+    case wire::Kind::leave:
+    case wire::Kind::helper_end:
+      return fill_from<wire::Leave>(bytes, clock, record);
+    default:
+      return false;
+  }
+}
+
+store::CommInfo translate(const wire::Comm& comm) {
+  return {.api = static_cast<int64_t>(comm.header.api),
+          .identity = comm.identity,
+          .parent = comm.parent,
+          .salt = comm.salt,
+          .alias = comm.alias,
+          .rank = comm.rank,
+          .nranks = comm.nranks,
+          .device = comm.device,
+          .version = comm.version};
+}
+
+std::optional<Record> open_call(const wire::ThreadSlot& thread, const wire::CallSlot& call, const TickClock& clock) {
+  const wire::Api api = call.api.load(std::memory_order_acquire);
+  if (wire::find_api(api) == nullptr) return std::nullopt;
+  Record record;
+  record.kind = Kind::unfinished;
+  record.api = static_cast<int64_t>(api);
+  record.tid = thread.tid.load();
+  record.time_ns = clock.unix_ns(call.since.load());
+  record.stream = call.stream.load();
+  if (&call == &thread.library) {
+    record.comm = static_cast<int64_t>(call.subject.load());
+  } else {
+    record.subject = call.subject.load();
+  }
+  return record;
+}
+
+}  // namespace gputap::collector

@@ -1,0 +1,32 @@
+// From the ring's records to the trace's.
+#pragma once
+
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "collector/store/record.h"
+#include "collector/tick_clock.h"
+#include "shim/wire/ring.h"
+
+namespace gputap::collector {
+
+// A copy, so that what was checked is what gets used. Nothing if the bytes are too few.
+template <class Record>
+std::optional<Record> read_as(std::span<const std::byte> bytes) {
+  if (bytes.size() < sizeof(Record)) return std::nullopt;
+  Record record;
+  memcpy(&record, bytes.data(), sizeof record);
+  return record;
+}
+
+// Fills in a zeroed record, apart from its tid. False if the bytes are not a record of a call.
+bool translate(wire::Kind kind, std::span<const std::byte> bytes, const TickClock& clock, store::Record& record);
+
+store::CommInfo translate(const wire::Comm& comm);
+
+// The call that a slot shows, as an `unfinished` record that starts when it did.
+std::optional<store::Record> open_call(const wire::ThreadSlot& thread, const wire::CallSlot& call,
+                                       const TickClock& clock);
+
+}  // namespace gputap::collector

@@ -1,0 +1,65 @@
+# make        builds the shim and the two programs into build/, and names anything that is missing
+# make demo   installs what is missing, builds, traces a small NCCL job and prints its report
+# make test   the same set-up, then every test that needs no root, daemon or browser
+# make bench  measures what the shim costs
+# make lint   runs the linters; `make format` fixes the layout
+VERSION := 0.1.0
+BUILD := build
+CXXFLAGS ?= -O2 -g
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+# Each compiler takes up to 1 GB, and a cluster's login node is shared.
+JOBS ?= $(shell n=$$(nproc); echo $$((n < 8 ? n : 8)))
+ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
+MAKEFLAGS += -j$(JOBS)
+endif
+
+NVIDIA_INCLUDES := $(addprefix -isystem ,$(shell scripts/find-nvidia nccl-include; scripts/find-nvidia cuda-include))
+WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+PROJECT_FLAGS = -std=c++20 -I. $(NVIDIA_INCLUDES) -DGPUTAP_VERSION='"$(VERSION)"' $(WARNINGS) -pthread
+COMPILE = $(CXX) $(PROJECT_FLAGS) $(TARGET_FLAGS) $(CPPFLAGS) $(CXXFLAGS)
+LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread
+STORE_LIBS := -lzstd -lfmt -lrt
+
+objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
+SHIM_OBJECTS := $(call objects,shim/*/*.cpp)
+STORE_OBJECTS := $(call objects,collector/store/*.cpp)
+COLLECTOR_OBJECTS := $(call objects,collector/*.cpp)
+TOOL_OBJECTS := $(call objects,tools/*.cpp tools/*/*.cpp)
+PRODUCTS := $(BUILD)/lib/libgputap.so $(BUILD)/bin/gputap $(BUILD)/bin/gputap-collector
+
+.PHONY: all check-build-needs clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(PRODUCTS)
+
+check-build-needs:
+	@CXX='$(CXX)' CPPFLAGS='$(CPPFLAGS)' scripts/setup --check build
+
+# Announces a step, and makes its folder. V=1 shows the commands instead.
+STEP = @mkdir -p $(@D); $(if $(V),set -x;,echo '  $@';)
+
+$(BUILD)/obj/%.o: %.cpp Makefile | check-build-needs
+	$(STEP) $(COMPILE) -MMD -MP -c $< -o $@
+
+# The shim enters every process, so it links only to glibc and exports only its hooks.
+$(SHIM_OBJECTS): TARGET_FLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
+$(BUILD)/obj/shim/hooks/entries.o $(BUILD)/obj/shim/hooks/groups.o: TARGET_FLAGS += -fno-exceptions
+
+$(BUILD)/obj/exports.map: shim/exports.map.in shim/wire/hooks.def | check-build-needs
+	$(STEP) $(CXX) -E -P -x c++ -I. $< -o $@
+
+$(BUILD)/lib/libgputap.so: $(SHIM_OBJECTS) $(BUILD)/obj/exports.map
+	$(STEP) $(LINK) -shared $(SHIM_OBJECTS) -o $@ -static-libstdc++ -static-libgcc -Wl,--as-needed -ldl -lrt \
+	  -Wl,--version-script=$(BUILD)/obj/exports.map,--gc-sections,-Bsymbolic,-z,defs,-z,now,-z,nodelete,-z,noseparate-code
+
+$(BUILD)/bin/gputap-collector: $(COLLECTOR_OBJECTS) $(STORE_OBJECTS)
+	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)
+
+$(BUILD)/bin/gputap: $(TOOL_OBJECTS) $(STORE_OBJECTS)
+	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,20 @@
+// A command is a file: its options, its help and its logic.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <functional>
+
+namespace gputap::commands {
+
+constexpr int kCouldNotDoTheJob = 2;
+
+struct Command {
+  const CLI::App* parser;
+  std::function<int()> execute;  // returns the exit status, or throws
+};
+
+Command add_run(CLI::App& app);
+Command add_report(CLI::App& app);
+Command add_export(CLI::App& app);
+
+}  // namespace gputap::commands

@@ -1,0 +1,142 @@
+// gputap run: traces a command, and ends as it did.
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <chrono>
+#include <thread>
+
+#include "collector/store/directory.h"
+#include "collector/store/rings.h"
+#include "shim/wire/out_pattern.h"
+#include "tools/analysis/summary.h"
+#include "tools/commands/child.h"
+#include "tools/commands/command.h"
+#include "tools/commands/installation.h"
+#include "tools/readers/trace_reader.h"
+#include "tools/writers/report_text.h"
+#include "tools/writers/text.h"
+
+namespace gputap::commands {
+namespace {
+
+namespace fs = std::filesystem;
+using Variables = std::map<std::string, std::string>;
+
+struct Options {
+  std::string out;
+  std::string timing;
+  std::vector<std::string> command;
+};
+
+std::string variable(const char* name) {
+  const char* value = getenv(name);
+  return value != nullptr ? value : "";
+}
+
+void say(const std::string& message) { (void)fputs(("gputap: " + writers::printable(message) + "\n").c_str(), stderr); }
+
+// Last in the list, since a sanitizer's runtime must come first.
+void add_preload(Variables& variables) {
+  const std::string preload = variable("LD_PRELOAD");
+  fs::path shim = shim_path();
+  if (preload.find(shim.filename()) != std::string::npos) return;
+  if (shim.native().find(':') != std::string::npos) {
+    throw std::runtime_error(fmt::format("{} cannot be preloaded, because its path has a colon", shim.native()));
+  }
+  if (shim.native().find(' ') != std::string::npos) {
+    // LD_PRELOAD is split at spaces, and the search path is not.
+    const std::string search = variable("LD_LIBRARY_PATH");
+    variables["LD_LIBRARY_PATH"] = (search.empty() ? "" : search + ":") + shim.parent_path().native();
+    shim = shim.filename();
+  }
+  variables["LD_PRELOAD"] = (preload.empty() ? "" : preload + ":") + shim.native();
+}
+
+// Serves the trace from before the command starts until its last process has gone, even one that outlives it.
+class JobCollector {
+ public:
+  explicit JobCollector(fs::path trace) : trace_(std::move(trace)) {
+    std::array<int, 2> ends{};
+    if (variable("GPUTAP_COLLECTOR") == "external" || pipe2(ends.data(), O_CLOEXEC) != 0) return;
+    const store::Descriptor its_end(ends[0]);
+    lifeline_ = store::Descriptor(ends[1]);
+    try {
+      pid_ = spawn_collector({"--auto", "--wait-for-stdin", "-o", trace_}, CollectorUse::detached, its_end.get());
+    } catch (const store::TraceError& error) {
+      say(error.what());
+    }
+  }
+
+  void finish() {
+    using namespace std::chrono_literals;
+    lifeline_ = store::Descriptor();
+    collect_rings(trace_);
+    if (pid_ == 0 || !store::list_rings(store::scope_of_trace(trace_)).empty()) return;
+    // So that nothing of gputap's is left when this returns. It is about to leave, unless it has been stopped.
+    for (auto waited = 0ms; waited < 2s && waitpid(pid_, nullptr, WNOHANG) == 0; waited += 1ms)
+      std::this_thread::sleep_for(1ms);
+  }
+
+ private:
+  fs::path trace_;
+  store::Descriptor lifeline_;
+  pid_t pid_ = 0;
+};
+
+void print_summary(const fs::path& directory, int64_t started_ns) {
+  model::Trace trace;
+  if (access((directory / store::kMarkerName).c_str(), F_OK) == 0) trace = readers::read_traces({directory});
+  std::erase_if(trace.processes, [&](const auto& process) { return process->start_ns < started_ns; });
+  if (trace.processes.empty()) return say("no GPU calls were recorded");
+  const std::string text =
+      report_text(trace, analysis::summarise(trace), writers::TextLayout::for_terminal(STDERR_FILENO));
+  (void)fputs(("\n" + text).c_str(), stderr);
+}
+
+int run(const Options& options) {
+  const int64_t started_ns = wire::clock_ns(CLOCK_REALTIME);
+  std::string pattern = !options.out.empty() ? options.out : variable("GPUTAP_OUT");
+  const std::string slurm_job = variable("SLURM_JOB_ID");
+  if (pattern.empty()) pattern = wire::default_trace_name(slurm_job.empty() ? nullptr : slurm_job.c_str(), started_ns);
+  const wire::Expansion trace = wire::expand_pattern(pattern);
+
+  const bool is_absolute = trace.path.starts_with('/');
+  Variables variables{{"GPUTAP_OUT", is_absolute ? pattern : wire::absolute_pattern(pattern)}};
+  if (!options.timing.empty()) variables["GPUTAP_TIMING"] = options.timing;
+  add_preload(variables);
+  JobCollector collector(fs::absolute(trace.path));
+  const int status = run_child(options.command, variables);
+
+  // From here on, no trouble of gputap's may change the exit status.
+  try {
+    collector.finish();
+    if (trace.problem.empty() || fs::exists(trace.path)) {
+      print_summary(trace.path, started_ns);
+    } else {
+      say(fmt::format("no summary, since each process expands {} for itself; give the directories to `gputap report`",
+                      pattern));
+    }
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
+  return end_like(status);
+}
+
+}  // namespace
+
+Command add_run(CLI::App& app) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand("run", "Trace a command, print a summary on stderr, and exit as it did");
+  command->add_option("-o,--out", options->out, "The trace directory (default: $GPUTAP_OUT, else ./gputap.<id>)")
+      ->type_name("DIR");
+  command->add_option("--timing", options->timing, "off: record calls, and no GPU times (the default)")
+      ->check(CLI::IsMember({"off"}))
+      ->type_name("MODE");
+  command->add_option("CMD", options->command, "The command and its arguments, best after --")
+      ->required()
+      ->type_name("");
+  command->positionals_at_end();
+  return {command, [options] { return run(*options); }};
+}
+
+}  // namespace gputap::commands

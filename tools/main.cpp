@@ -1,0 +1,27 @@
+// gputap: picks the command, and turns any failure into one line and status 2.
+#include <array>
+#include <cstdio>
+
+#include "tools/commands/command.h"
+#include "tools/writers/text.h"
+
+int main(int argc, char** argv) try {
+  using namespace gputap::commands;
+  CLI::App app("Says which collectives each of a GPU job's communication kernels ran.", "gputap");
+  app.set_version_flag("--version", "gputap " GPUTAP_VERSION);
+  app.require_subcommand(0, 1);
+  const std::array commands{add_run(app), add_report(app), add_export(app)};
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kCouldNotDoTheJob;
+  }
+  for (const Command& command : commands) {
+    if (command.parser->parsed()) return command.execute();
+  }
+  (void)fputs(app.help().c_str(), stderr);
+  return kCouldNotDoTheJob;
+} catch (const std::exception& error) {
+  (void)fprintf(stderr, "gputap: %s\n", gputap::writers::printable(error.what()).c_str());
+  return gputap::commands::kCouldNotDoTheJob;
+}

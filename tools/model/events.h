@@ -1,0 +1,86 @@
+// What a process did, with launches joined to their operations. Analyses and writers see only this.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "collector/store/record.h"
+#include "shim/wire/api.h"
+#include "tools/model/process.h"
+
+namespace gputap::model {
+
+struct HostCall {
+  const wire::ApiInfo* api = nullptr;
+  int64_t tid = 0;
+  int64_t time_ns = 0;
+  std::optional<int64_t> host_ns;  // this and `result` are unset if its return is not in the trace
+  std::optional<int64_t> result;
+  uint64_t stream = 0;  // 0 if it has none
+  bool captured = false;
+};
+
+// Operations that share kernels, or may. A kernel is counted once, so they are counted together.
+struct Bundle {
+  std::string name;              // such as "all_reduce" or "recv+send"
+  std::optional<uint64_t> size;  // each operation's bytes, if they are equal
+  const Comm* comm = nullptr;    // null if several
+};
+
+struct Operation : HostCall {
+  const Comm* comm = nullptr;
+  std::optional<uint64_t> seq;
+  uint64_t count = 0;
+  int64_t dtype = -1;
+  int64_t reduction = -1;
+  int64_t peer = -1;  // or the root
+  uint64_t group = 0;
+  bool dropped = false;             // NCCL refused it, or its group failed or was only simulated
+  std::optional<uint64_t> kernels;  // how many carried it, if that is certain
+  std::shared_ptr<const Bundle> bundle;
+
+  [[nodiscard]] bool ran() const { return !captured && !dropped; }
+};
+
+enum class Tag { none, candidates, exact };
+
+struct Launch : HostCall {
+  const Kernel* kernel = nullptr;  // null if its name is unknown
+  std::optional<int64_t> device;
+  std::array<int64_t, 3> grid{};
+  std::array<int64_t, 3> block{};
+  int64_t shared_bytes = 0;
+  Tag tag = Tag::none;
+  std::vector<std::shared_ptr<const Operation>> ops;
+  std::shared_ptr<const Bundle> bundle;
+
+  [[nodiscard]] bool ran() const { return !captured && result == 0; }
+};
+
+struct Call : HostCall {
+  uint64_t handle = 0;
+  uint64_t bytes = 0;
+  const Comm* comm = nullptr;
+  bool in_library = false;
+};
+
+// A call that a thread was in when its process ended.
+struct Unfinished : Call {};
+
+struct Loss {
+  int64_t tid = 0;  // 0 if it is no one thread's
+  int64_t time_ns = 0;
+  store::LossCause cause{};
+  store::Counts counts{};
+};
+
+using Event = std::variant<Operation, Launch, Call, Unfinished, Loss>;
+using EventSink = std::function<void(const Event&)>;
+
+}  // namespace gputap::model

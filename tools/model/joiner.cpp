@@ -1,0 +1,218 @@
+#include "tools/model/joiner.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace gputap::model {
+namespace {
+
+using store::Kind;
+using store::Record;
+
+template <class Derived>
+Derived host_call(const Record& record, const wire::ApiInfo& api) {
+  Derived call;
+  call.api = &api;
+  call.tid = record.tid;
+  call.time_ns = record.time_ns;
+  call.stream = record.stream;
+  call.captured = record.has(wire::kCaptured);
+  if (record.kind == Kind::call || record.kind == Kind::launch) {
+    call.host_ns = record.duration_ns;
+    call.result = record.result;
+  }
+  return call;
+}
+
+}  // namespace
+
+Joiner::Joiner(const Process& process, EventSink sink, size_t most_held)
+    : process_(process), sink_(std::move(sink)), most_held_(most_held) {}
+
+void Joiner::add(const Record& record) {
+  // A shim newer than this reader may record calls that it does not know. Their groups then count as incomplete.
+  static constexpr wire::ApiInfo kUnknownApi{wire::Api::none, "unknown", wire::Role::resolver, "unknown", 0};
+  const wire::ApiInfo* known = wire::find_api(static_cast<wire::Api>(record.api));
+  const wire::ApiInfo& api = known != nullptr ? *known : kUnknownApi;
+  switch (record.kind) {
+    case Kind::call:
+      pass_on(make_call(record, api));
+      break;
+    case Kind::unfinished:
+      pass_on(Unfinished{make_call(record, api)});
+      break;
+    case Kind::loss:
+      pass_on(Loss{record.tid, record.time_ns, record.cause, record.counts});
+      break;
+    case Kind::launch:
+      add_launch(record, api);
+      break;
+    case Kind::operation:
+      wire::is_operation(api.role) ? add_operation(record, api) : add_enter(record, api);
+      break;
+    case Kind::enter:
+      add_enter(record, api);
+      break;
+    case Kind::leave:
+      add_leave(record);
+      break;
+    case Kind::helper_end:
+      add_group_end(record);
+      break;
+  }
+  flush();
+}
+
+void Joiner::finish() {
+  while (!groups_.empty()) close_group(groups_.begin()->first);
+  most_held_ = 0;
+  flush();
+}
+
+const Comm* Joiner::find_comm(int64_t number) const {
+  const auto found = process_.comms.find(number);
+  return found != process_.comms.end() ? &found->second : nullptr;
+}
+
+Call Joiner::make_call(const Record& record, const wire::ApiInfo& api) const {
+  auto call = host_call<Call>(record, api);
+  call.handle = api.role == wire::Role::launch ? 0 : record.subject;
+  call.bytes = record.amount;
+  call.comm = find_comm(record.comm);
+  call.in_library = record.has(wire::kInLibrary);
+  return call;
+}
+
+void Joiner::add_operation(const Record& record, const wire::ApiInfo& api) {
+  // A thread is in one group at a time, so its last one's end was lost.
+  const uint64_t previous = std::exchange(threads_[record.tid].unclosed_group, record.group);
+  if (previous != record.group) close_group(previous);
+
+  auto operation = host_call<Operation>(record, api);
+  operation.comm = find_comm(record.comm);
+  if (record.has(wire::kHasSeq)) operation.seq = record.seq;
+  operation.count = record.amount;
+  operation.dtype = record.dtype;
+  operation.reduction = record.reduction;
+  operation.peer = record.peer;
+  operation.group = record.group;
+
+  const std::shared_ptr<Held> held = hold(std::move(operation), record.group);
+  Group& group = groups_[record.group];
+  group.held.push_back(held);
+  group.facts.operations.push_back(
+      {{held, &std::get<Operation>(held->event)}, record.index, record.comm, record.has(wire::kHasWindows)});
+  open_call(record, held);
+}
+
+void Joiner::add_launch(const Record& record, const wire::ApiInfo& api) {
+  auto launch = host_call<Launch>(record, api);
+  const auto kernel = process_.kernels.find(record.subject);
+  if (kernel != process_.kernels.end()) launch.kernel = &kernel->second;
+  if (record.device >= 0) launch.device = record.device;
+  launch.grid = record.grid;
+  launch.block = record.block;
+  launch.shared_bytes = record.shared_bytes;
+
+  const auto group = record.group != 0 ? groups_.find(record.group) : groups_.end();
+  if (group == groups_.end()) return pass_on(std::move(launch));
+  const std::shared_ptr<Held> held = hold(std::move(launch), record.group);
+  group->second.held.push_back(held);
+  group->second.facts.launches.push_back({{held, &std::get<Launch>(held->event)}, record.index, record.key});
+}
+
+void Joiner::add_enter(const Record& record, const wire::ApiInfo& api) {
+  open_call(record, hold(make_call(record, api), 0));
+}
+
+void Joiner::open_call(const Record& record, std::shared_ptr<Held> held) {
+  Thread& thread = threads_[record.tid];
+  if (thread.open_call && thread.open_call->group == 0) thread.open_call->ready = true;  // its return was lost
+  thread.open_call = std::move(held);
+  thread.entry = record;
+  const auto group = groups_.find(record.group);
+  if (group == groups_.end() || !record.has(wire::kClosesGroup)) return;
+  group->second.operation_count = record.index;
+  group->second.is_simulated = static_cast<wire::Api>(record.api) == wire::Api::ncclGroupSimulateEnd_hook;
+}
+
+void Joiner::add_leave(const Record& record) {
+  Thread& thread = threads_[record.tid];
+  const Record& entry = thread.entry;
+  if (const std::shared_ptr<Held> held = std::exchange(thread.open_call, nullptr)) {
+    held->ready = held->ready || held->group == 0;
+    if (entry.api == record.api && entry.group == record.group && entry.index == record.index) {
+      auto* operation = std::get_if<Operation>(&held->event);
+      HostCall& call = operation != nullptr ? static_cast<HostCall&>(*operation) : std::get<Call>(held->event);
+      call.host_ns = static_cast<int64_t>(static_cast<uint64_t>(record.time_ns) - entry.time_ns);
+      call.result = record.result;
+    }
+  }
+  if (!record.has(wire::kClosesGroup)) return;
+  if (thread.unclosed_group != record.group) close_group(thread.unclosed_group);
+  threads_.erase(record.tid);
+  add_group_end(record);
+}
+
+// The return of the call that closed a group, or the end of a thread that it started.
+void Joiner::add_group_end(const Record& record) {
+  const auto found = groups_.find(record.group);
+  if (found == groups_.end()) return;
+  Group& group = found->second;
+  group.launch_count = std::max(group.launch_count, record.counts[wire::kLaunches]);
+  if (record.kind == Kind::leave) {
+    group.result = record.result;
+    group.helpers = record.counts[wire::kOthers];
+  } else {
+    ++group.helpers_ended;
+  }
+  const bool is_launching = group.result == wire::kNcclInProgress && group.helpers_ended < group.helpers;
+  if (group.result && !is_launching) close_group(record.group);
+}
+
+void Joiner::release(Group& group) {
+  GroupFacts& facts = group.facts;
+  const bool has_launched = group.result == wire::kNcclInProgress
+                                ? group.helpers > 0 && group.helpers_ended >= group.helpers
+                                : group.result.has_value();
+  const bool has_failed = !wire::nccl_accepted(group.result.value_or(0));
+  const auto closing_launches = std::ranges::count(facts.launches, 0, &GroupFacts::Launched::index);
+  facts.has_all_operations = group.operation_count == facts.operations.size();
+  // One that failed part-way may have had more to launch.
+  facts.has_all_launches =
+      has_launched && std::cmp_equal(closing_launches, group.launch_count) && !(has_failed && closing_launches > 0);
+  for (const GroupFacts::Queued& queued : facts.operations) {
+    Operation& operation = *queued.operation;
+    operation.dropped = has_failed || group.is_simulated || !wire::nccl_accepted(operation.result.value_or(0));
+    if (operation.dropped) operation.seq.reset();
+  }
+  tagger_.tag(facts);
+  for (const std::shared_ptr<Held>& held : std::exchange(group.held, {})) held->ready = true;
+}
+
+void Joiner::close_group(uint64_t number) {
+  const auto found = groups_.find(number);
+  if (found == groups_.end()) return;
+  release(found->second);
+  groups_.erase(found);
+}
+
+std::shared_ptr<Joiner::Held> Joiner::hold(Event event, uint64_t group) {
+  return queue_.emplace_back(std::make_shared<Held>(Held{std::move(event), group}));
+}
+
+void Joiner::pass_on(Event event) {
+  if (queue_.empty()) return sink_(event);
+  hold(std::move(event), 0)->ready = true;
+}
+
+void Joiner::flush() {
+  while (!queue_.empty() && (queue_.front()->ready || queue_.size() > most_held_)) {
+    const Held& oldest = *queue_.front();
+    if (const auto group = groups_.find(oldest.group); !oldest.ready && group != groups_.end()) release(group->second);
+    sink_(oldest.event);
+    queue_.pop_front();
+  }
+}
+
+}  // namespace gputap::model

@@ -1,0 +1,72 @@
+// Turns one process's records into events, in the same order. A group's events wait until it has launched.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "collector/store/record.h"
+#include "tools/model/events.h"
+#include "tools/model/tagging.h"
+
+namespace gputap::model {
+
+class Joiner {
+ public:
+  // Past `most_held` waiting events the oldest goes out with what is known, so a stuck call cannot use up memory.
+  Joiner(const Process& process, EventSink sink, size_t most_held = 1U << 17);
+
+  void add(const store::Record& record);
+  void finish();
+
+ private:
+  struct Held {
+    Event event;
+    uint64_t group = 0;  // the group that it waits for; an NCCL call outside one waits for its own return
+    bool ready = false;
+  };
+
+  struct Group {
+    GroupFacts facts;
+    std::vector<std::shared_ptr<Held>> held;
+    std::optional<uint64_t> operation_count;  // known once it starts to close
+    std::optional<int64_t> result;
+    bool is_simulated = false;
+    uint64_t launch_count = 0;
+    uint64_t helpers = 0;
+    uint64_t helpers_ended = 0;
+  };
+
+  struct Thread {
+    std::shared_ptr<Held> open_call;
+    store::Record entry;
+    uint64_t unclosed_group = 0;
+  };
+
+  void add_operation(const store::Record& record, const wire::ApiInfo& api);
+  void add_launch(const store::Record& record, const wire::ApiInfo& api);
+  void add_enter(const store::Record& record, const wire::ApiInfo& api);
+  void add_leave(const store::Record& record);
+  void add_group_end(const store::Record& record);
+  [[nodiscard]] Call make_call(const store::Record& record, const wire::ApiInfo& api) const;
+  [[nodiscard]] const Comm* find_comm(int64_t number) const;
+
+  void open_call(const store::Record& record, std::shared_ptr<Held> held);
+  std::shared_ptr<Held> hold(Event event, uint64_t group);
+  void pass_on(Event event);
+  void release(Group& group);
+  void close_group(uint64_t number);
+  void flush();
+
+  const Process& process_;
+  EventSink sink_;
+  size_t most_held_;
+  Tagger tagger_;
+  std::deque<std::shared_ptr<Held>> queue_;
+  std::map<uint64_t, Group> groups_;
+  std::unordered_map<int64_t, Thread> threads_;
+};
+
+}  // namespace gputap::model

@@ -1,0 +1,108 @@
+#include "tools/model/names.h"
+
+#include <cxxabi.h>
+#include <fmt/core.h>
+
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+namespace gputap::model {
+namespace {
+
+struct Dtype {
+  std::string_view name;
+  uint64_t bytes;
+};
+
+// In the order of ncclDataType_t.
+constexpr std::array kDtypes = std::to_array<Dtype>({{"int8", 1},
+                                                     {"uint8", 1},
+                                                     {"int32", 4},
+                                                     {"uint32", 4},
+                                                     {"int64", 8},
+                                                     {"uint64", 8},
+                                                     {"float16", 2},
+                                                     {"float32", 4},
+                                                     {"float64", 8},
+                                                     {"bfloat16", 2},
+                                                     {"float8_e4m3", 1},
+                                                     {"float8_e5m2", 1}});
+
+constexpr std::array kReductions = std::to_array<std::string_view>({"sum", "prod", "max", "min", "avg"});
+
+const Dtype* find_dtype(int64_t dtype) { return dtype >= 0 && dtype < std::ssize(kDtypes) ? &kDtypes[dtype] : nullptr; }
+
+}  // namespace
+
+std::optional<std::string_view> dtype_name(int64_t dtype) {
+  if (dtype < 0) return std::nullopt;
+  return find_dtype(dtype) != nullptr ? find_dtype(dtype)->name : kUnknown;
+}
+
+std::optional<std::string_view> reduction_name(int64_t reduction) {
+  if (reduction < 0) return std::nullopt;
+  return reduction < std::ssize(kReductions) ? kReductions[reduction] : "premul_sum";
+}
+
+std::string_view name_of(Tag tag) {
+  return tag == Tag::exact ? "exact" : tag == Tag::candidates ? "candidates" : "none";
+}
+
+std::string_view name_of(store::LossCause cause) {
+  switch (cause) {
+    case store::LossCause::ring_full:
+      return "ring_full";
+    case store::LossCause::collector_failed:
+      return "collector_failed";
+    case store::LossCause::disk:
+      return "disk";
+    case store::LossCause::rotated:
+      return "rotated";
+    case store::LossCause::damaged:
+      return "damaged";
+  }
+  return kUnknown;
+}
+
+std::optional<std::string> stream_name(uint64_t stream) {
+  if (stream == 0) return std::nullopt;
+  if (stream == wire::kLegacyStream) return "default";
+  return stream == wire::kPerThreadStream ? "per-thread" : fmt::format("{:#x}", stream);
+}
+
+std::optional<std::string> version_name(std::optional<int64_t> nccl_version) {
+  if (!nccl_version) return std::nullopt;
+  const int64_t major_unit = *nccl_version < 10000 ? 1000 : 10000;  // the code grew a digit in 2.9
+  return fmt::format("{}.{}.{}", *nccl_version / major_unit, *nccl_version % major_unit / 100, *nccl_version % 100);
+}
+
+bool has_root(wire::Role role) {
+  using enum wire::Role;
+  return role == broadcast || role == reduce || role == gather || role == scatter;
+}
+
+std::optional<uint64_t> bytes_of(const Operation& operation) {
+  using enum wire::Role;
+  const wire::Role role = operation.api->role;
+  if (role == signal || role == wait_signal) return 0;
+  const Dtype* dtype = find_dtype(operation.dtype);
+  if (dtype == nullptr) return std::nullopt;
+  const bool per_rank =
+      role == all_gather || role == reduce_scatter || role == all_to_all || role == gather || role == scatter;
+  if (!per_rank) return operation.count * dtype->bytes;
+  if (operation.comm == nullptr || !operation.comm->nranks) return std::nullopt;
+  return operation.count * dtype->bytes * *operation.comm->nranks;
+}
+
+Kernel describe_kernel(const std::string& symbol) {
+  // Only for _Z: the demangler would read a kernel named "f" as the type float.
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, free);
+  Kernel kernel{demangled ? demangled.get() : symbol};
+  const std::string_view identifier = std::string_view(kernel.name).substr(0, kernel.name.find_first_of("(<"));
+  kernel.is_nccl = identifier.starts_with("nccl") && identifier.find("Kernel") != std::string_view::npos;
+  return kernel;
+}
+
+}  // namespace gputap::model

@@ -1,0 +1,29 @@
+// The words and sizes that outputs use for the model's numbers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tools/model/events.h"
+
+namespace gputap::model {
+
+constexpr std::string_view kUnknown = "unknown";
+
+std::optional<std::string_view> dtype_name(int64_t dtype);
+std::optional<std::string_view> reduction_name(int64_t reduction);
+std::string_view name_of(Tag tag);
+std::string_view name_of(store::LossCause cause);
+std::optional<std::string> stream_name(uint64_t stream);
+std::optional<std::string> version_name(std::optional<int64_t> nccl_version);
+
+bool has_root(wire::Role role);
+
+// The size that nccl-tests reports, which for some collectives is the count times the number of ranks.
+std::optional<uint64_t> bytes_of(const Operation& operation);
+
+Kernel describe_kernel(const std::string& symbol);
+
+}  // namespace gputap::model

@@ -1,0 +1,213 @@
+#include "tools/model/tagging.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "tools/model/names.h"
+
+namespace gputap::model {
+namespace {
+
+using Operations = std::vector<std::shared_ptr<Operation>>;
+using Launched = GroupFacts::Launched;
+
+// The releases in which NCCL's behaviour changed.
+constexpr int64_t kOneRankRunsAtOnce = 21900;
+constexpr int64_t kDropsEmptyCollectives = 22000;
+// The releases in which it is tested to launch on the stream that a communicator was given last for the first time.
+constexpr int64_t kStreamRuleFrom = 21300;
+constexpr int64_t kStreamRuleBefore = 23300;
+constexpr int64_t kAverage = 4;
+
+// A communicator's part in the group. Two never share a kernel.
+struct Member {
+  int64_t number = 0;
+  const Comm* comm = nullptr;
+  Operations operations;  // those that its kernels may carry
+  std::vector<uint64_t> streams;
+  uint64_t key = 0;
+  bool is_doubtful = false;  // some operation may not be in a kernel at all
+};
+
+// A launch made as the group closed, and the members that it may belong to.
+struct Suspect {
+  const Launched* launched;
+  std::vector<size_t> owners;
+};
+
+// Whether NCCL keeps the operation for the group's end.
+bool is_queued(const Operation& operation) {
+  if (!wire::nccl_accepted(operation.result.value_or(0))) return false;
+  if (!wire::is_collective(operation.api->role) || operation.comm == nullptr) return true;
+  const int64_t version = operation.comm->nccl_version.value_or(INT64_MAX);
+  if (operation.count == 0 && version >= kDropsEmptyCollectives) return false;
+  return operation.comm->nranks != 1 || (version < kOneRankRunsAtOnce && operation.reduction >= kAverage);
+}
+
+bool may_use_copy_engine(const GroupFacts::Queued& queued) {
+  using enum wire::Role;
+  const wire::Role role = queued.operation->api->role;
+  return queued.has_windows && (role == all_gather || role == all_to_all || role == gather || role == scatter);
+}
+
+std::vector<Member> members_of(const GroupFacts& group) {
+  std::vector<Member> members;
+  for (const GroupFacts::Queued& queued : group.operations) {
+    const Operation& operation = *queued.operation;
+    // A lone operation owns its launches, whatever NCCL was expected to do with it.
+    if (group.operations.size() > 1 && !is_queued(operation)) continue;
+    auto member = std::ranges::find(members, queued.comm_number, &Member::number);
+    if (member == members.end()) member = members.insert(member, {queued.comm_number, operation.comm, {}, {}});
+    if (std::ranges::count(member->streams, operation.stream) == 0) member->streams.push_back(operation.stream);
+    // One-sided operations have no kernel, but their streams count.
+    const wire::Role role = operation.api->role;
+    if (wire::is_collective(role) || wire::is_point_to_point(role)) member->operations.push_back(queued.operation);
+    member->is_doubtful |= may_use_copy_engine(queued) || operation.comm == nullptr || !operation.comm->nranks;
+  }
+  std::erase_if(members, [](const Member& member) { return member.operations.empty(); });
+  return members;
+}
+
+bool could_launch(const Member& member, const Launch& launch) {
+  const bool other_device =
+      member.comm != nullptr && member.comm->device && launch.device && member.comm->device != launch.device;
+  return !other_device && std::ranges::count(member.streams, launch.stream) > 0;
+}
+
+bool launches_elsewhere(const Member& member, const Launch& launch) {
+  const int64_t version = member.comm != nullptr ? member.comm->nccl_version.value_or(0) : 0;
+  const bool rule_holds = version >= kStreamRuleFrom && version < kStreamRuleBefore && !member.is_doubtful;
+  return rule_holds && member.streams.back() != launch.stream;
+}
+
+// Narrows each launch's owners by key, and learns the key of each member that has a launch to itself.
+// False if that leaves a launch with no owner, which means that NCCL did something that is not modelled here.
+bool narrow_by_keys(std::vector<Suspect>& suspects, std::vector<Member>& members) {
+  for (bool learned = true; std::exchange(learned, false);) {
+    for (auto& [launched, owners] : suspects) {
+      const uint64_t key = launched->key;
+      const bool is_known = std::ranges::count(members, key, &Member::key) > 0;
+      std::erase_if(owners, [&](size_t owner) {
+        return key != 0 && members[owner].key != key && (is_known || members[owner].key != 0);
+      });
+      if (owners.empty()) return false;
+      if (key == 0 || is_known || owners.size() > 1) continue;
+      members[owners[0]].key = key;
+      learned = true;
+    }
+  }
+  return true;
+}
+
+std::vector<Suspect> suspects_of(const GroupFacts& group, const std::vector<Member>& members) {
+  std::vector<Suspect> suspects;
+  for (const Launched& launched : group.launches) {
+    if (launched.index != 0) continue;
+    std::vector<size_t>& owners = suspects.emplace_back(Suspect{&launched, {}}).owners;
+    for (size_t index = 0; index < members.size(); ++index) {
+      if (group.operations.size() == 1 || could_launch(members[index], *launched.launch)) owners.push_back(index);
+    }
+    const auto is_elsewhere = [&](size_t owner) { return launches_elsewhere(members[owner], *launched.launch); };
+    if (!std::ranges::all_of(owners, is_elsewhere)) std::erase_if(owners, is_elsewhere);
+  }
+  return suspects;
+}
+
+std::shared_ptr<const Bundle> bundle_of(const Operations& operations) {
+  Bundle bundle{{}, bytes_of(*operations[0]), operations[0]->comm};
+  std::set<std::string_view> kinds;
+  for (const auto& operation : operations) {
+    kinds.insert(operation->api->role_name);
+    if (bytes_of(*operation) != bundle.size) bundle.size.reset();
+    const bool same_comm =
+        bundle.comm != nullptr && operation->comm != nullptr && bundle.comm->id == operation->comm->id;
+    if (!same_comm) bundle.comm = nullptr;
+  }
+  for (const std::string_view kind : kinds) bundle.name.append(bundle.name.empty() ? "" : "+").append(kind);
+  return std::make_shared<const Bundle>(std::move(bundle));
+}
+
+void attach(Launch& launch, const Operations& operations, Tag tag) {
+  launch.tag = tag;
+  launch.ops.assign(operations.begin(), operations.end());
+  for (const auto& operation : operations) {
+    if (tag != Tag::exact) operation->kernels.reset();
+    if (operation->kernels && launch.result == 0) ++*operation->kernels;
+  }
+}
+
+// Members that may share a launch, directly or through others, form one bundle.
+void make_bundles(const std::vector<Suspect>& suspects, const std::vector<Member>& members) {
+  std::vector<size_t> set_of(members.size());
+  std::iota(set_of.begin(), set_of.end(), 0);
+  for (const Suspect& suspect : suspects) {
+    for (const size_t owner : suspect.owners)
+      std::ranges::replace(set_of, size_t{set_of[owner]}, size_t{set_of[suspect.owners[0]]});
+  }
+  std::vector<std::shared_ptr<const Bundle>> bundles(members.size());
+  for (const Suspect& suspect : suspects) {
+    const size_t set = set_of[suspect.owners[0]];
+    if (!bundles[set]) {
+      Operations operations;
+      for (size_t index = 0; index < members.size(); ++index) {
+        if (set_of[index] == set) std::ranges::copy(members[index].operations, std::back_inserter(operations));
+      }
+      bundles[set] = bundle_of(operations);
+      for (const auto& operation : operations) operation->bundle = bundles[set];
+    }
+    suspect.launched->launch->bundle = bundles[set];
+  }
+}
+
+void tag_launches_of_own_calls(const GroupFacts& group) {
+  for (const Launched& launched : group.launches) {
+    if (launched.index == 0) continue;
+    const auto queued = std::ranges::lower_bound(group.operations, launched.index, {}, &GroupFacts::Queued::index);
+    if (queued == group.operations.end() || queued->index != launched.index) continue;
+    attach(*launched.launch, {queued->operation}, Tag::exact);
+    launched.launch->bundle = queued->operation->bundle = bundle_of({queued->operation});
+  }
+}
+
+}  // namespace
+
+void Tagger::tag(const GroupFacts& group) {
+  for (const GroupFacts::Queued& queued : group.operations) {
+    queued.operation->kernels = group.has_all_operations && group.has_all_launches ? std::optional(0) : std::nullopt;
+  }
+  tag_launches_of_own_calls(group);
+  // Even a list of candidates would mislead if the true one may be missing from it.
+  if (!group.has_all_operations) return;
+
+  std::vector<Member> members = members_of(group);
+  if (members.empty()) return;
+  for (Member& member : members) member.key = keys_[member.number];
+  std::vector<Suspect> suspects = suspects_of(group, members);
+  const bool is_lone = group.operations.size() == 1;
+  const bool is_consistent = narrow_by_keys(suspects, members);
+  if (is_consistent) {
+    for (const Member& member : members) keys_[member.number] = member.key;
+  }
+
+  std::vector<size_t> launch_counts(members.size());
+  for (Suspect& suspect : suspects) {
+    if (!is_consistent) {
+      suspect.owners.resize(members.size());
+      std::iota(suspect.owners.begin(), suspect.owners.end(), 0);
+    }
+    for (const size_t owner : suspect.owners) ++launch_counts[owner];
+  }
+  for (const auto& [launched, owners] : suspects) {
+    Operations operations;
+    for (const size_t owner : owners) std::ranges::copy(members[owner].operations, std::back_inserter(operations));
+    const bool holds_them_all =
+        launch_counts[owners[0]] == 1 && group.has_all_launches && !members[owners[0]].is_doubtful;
+    const bool exact = is_lone || (is_consistent && owners.size() == 1 && (operations.size() == 1 || holds_them_all));
+    attach(*launched->launch, operations, exact ? Tag::exact : Tag::candidates);
+  }
+  make_bundles(suspects, members);
+}
+
+}  // namespace gputap::model

@@ -1,0 +1,43 @@
+// Works out which of a group's operations each of its launches carried. docs/tags.md gives the rules and their reasons.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "tools/model/events.h"
+
+namespace gputap::model {
+
+struct GroupFacts {
+  struct Queued {
+    std::shared_ptr<Operation> operation;
+    uint64_t index;
+    int64_t comm_number;
+    bool has_windows;
+  };
+  struct Launched {
+    std::shared_ptr<Launch> launch;
+    uint64_t index;  // of the operation whose own call made it, or 0
+    uint64_t key;
+  };
+
+  std::vector<Queued> operations;
+  std::vector<Launched> launches;
+  bool has_all_operations = false;
+  bool has_all_launches = false;
+};
+
+// One for each process, since it learns from each group.
+class Tagger {
+ public:
+  // Sets the tags, kernel counts and bundles. May be called again when more is known.
+  void tag(const GroupFacts& group);
+
+ private:
+  // The first argument word of each communicator's kernels, by its number.
+  std::unordered_map<int64_t, uint64_t> keys_;
+};
+
+}  // namespace gputap::model

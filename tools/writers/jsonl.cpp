@@ -1,0 +1,106 @@
+#include "tools/writers/jsonl.h"
+
+#include <fmt/core.h>
+
+#include "tools/writers/json_fields.h"
+
+namespace gputap::writers {
+namespace {
+
+constexpr size_t kFlushBytes = 1U << 16;
+
+class LineWriter {
+ public:
+  LineWriter(const model::TracedProcess& process, const Output& output) : process_(process), output_(output) {}
+
+  void write_all() {
+    line("process", process_.pid, process_.start_ns, [&] { write_process(json_, process_); });
+    process_.read([this](const model::Event& event) { std::visit(*this, event); });
+    output_.write(json_.text());
+  }
+
+  void operator()(const model::Operation& operation) {
+    call_line("op", operation, [&] {
+      write_operation(operation);
+      json_.fields("group", operation.group, "dropped", operation.dropped, "kernels", operation.kernels);
+    });
+  }
+
+  void operator()(const model::Launch& launch) {
+    call_line("launch", launch, [&] {
+      json_.fields("kernel",
+                   launch.kernel != nullptr ? std::optional<std::string_view>(launch.kernel->name) : std::nullopt,
+                   "device", launch.device);
+      json_.key("grid").values(launch.grid);
+      json_.key("block").values(launch.block);
+      json_.fields("shared_bytes", launch.shared_bytes, "gpu_ns", nullptr, "tag", model::name_of(launch.tag));
+      json_.key("ops").objects(launch.ops, [&](const auto& operation) { write_operation(*operation); });
+    });
+  }
+
+  void operator()(const model::Call& call) { other_call_line("call", call); }
+  void operator()(const model::Unfinished& call) { other_call_line("unfinished", call); }
+
+  void operator()(const model::Loss& loss) {
+    line("loss", loss.tid, loss.time_ns, [&] {
+      json_.fields("records", store::sum(loss.counts), "cause", model::name_of(loss.cause));
+      json_.key("lost").object([&] { write_counts(json_, loss.counts); });
+    });
+  }
+
+ private:
+  template <class WriteFields>
+  void line(std::string_view type, int64_t tid, int64_t time_ns, WriteFields write_fields) {
+    json_.object([&] {
+      json_.fields("schema", 1, "type", type, "host", process_.host, "pid", process_.pid, "tid", tid, "time_ns",
+                   time_ns);
+      write_fields();
+    });
+    json_.end_line();
+    if (json_.text().size() < kFlushBytes) return;
+    output_.write(json_.text());
+    json_.clear();
+  }
+
+  template <class WriteFields>
+  void call_line(std::string_view type, const model::HostCall& call, WriteFields write_fields) {
+    line(type, call.tid, call.time_ns, [&] {
+      json_.fields("call", call.api->symbol, "result", call.result, "host_ns", call.host_ns, "stream",
+                   model::stream_name(call.stream), "captured", call.captured);
+      write_fields();
+    });
+  }
+
+  void other_call_line(std::string_view type, const model::Call& call) {
+    call_line(type, call, [&] {
+      if (call.handle != 0) json_.fields("handle", fmt::format("{:#x}", call.handle));
+      if (call.bytes != 0) json_.fields("bytes", call.bytes);
+      if (call.comm != nullptr) json_.fields("comm", call.comm->id);
+      if (call.in_library) json_.fields("in_nccl", true);
+    });
+  }
+
+  void write_operation(const model::Operation& operation) {
+    static const model::Comm kUnknownComm;
+    const model::Comm& comm = operation.comm != nullptr ? *operation.comm : kUnknownComm;
+    const wire::Role role = operation.api->role;
+    json_.fields("op", operation.api->role_name, "count", operation.count, "dtype", model::dtype_name(operation.dtype),
+                 "bytes", model::bytes_of(operation), "comm", comm_id(operation.comm), "rank", comm.rank, "nranks",
+                 comm.nranks, "seq", operation.seq);
+    if (model::has_root(role)) json_.fields("root", operation.peer);
+    if (!wire::is_collective(role) && role != wire::Role::wait_signal) json_.fields("peer", operation.peer);
+    if (const auto reduction = model::reduction_name(operation.reduction)) json_.fields("reduction", reduction);
+  }
+
+  const model::TracedProcess& process_;
+  const Output& output_;
+  JsonWriter json_;
+};
+
+}  // namespace
+
+void write_jsonl(const model::Trace& trace, const Output& output) {
+  for (const auto& process : trace.processes) LineWriter(*process, output).write_all();
+}
+
+}  // namespace gputap::writers

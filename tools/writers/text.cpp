@@ -1,0 +1,128 @@
+#include "tools/writers/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <sstream>
+
+#include "collector/store/json.h"
+
+namespace gputap::writers {
+namespace {
+
+constexpr size_t kGap = 2;
+constexpr size_t kLeastCutWidth = 8;
+
+bool starts_character(unsigned char byte) { return (byte & 0xc0) != 0x80; }
+size_t length_of(std::string_view text) { return std::ranges::count_if(text, starts_character); }
+
+std::string cut_to(std::string text, size_t width) {
+  if (length_of(text) <= width) return text;
+  size_t end = 0;
+  for (size_t kept = 0; kept < width - 3 || !starts_character(text[end]); ++end)
+    kept += starts_character(text[end]) ? 1 : 0;
+  return text.substr(0, end) + "...";
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  const std::string valid = store::valid_utf8(text);
+  std::string result;
+  for (size_t at = 0; at < valid.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(valid[at]);
+    const bool is_c1_control = byte == 0xc2 && static_cast<unsigned char>(valid[at + 1]) < 0xa0;
+    if (is_c1_control) ++at;
+    if (is_c1_control || byte < ' ' || byte == 0x7f) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(valid[at]));
+    } else {
+      result += valid[at];
+    }
+  }
+  return result;
+}
+
+std::string with_commas(uint64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return digits;
+}
+
+std::string count_of(uint64_t number, std::string_view singular, std::string_view plural) {
+  const std::string noun = number == 1      ? std::string(singular)
+                           : plural.empty() ? fmt::format("{}s", singular)
+                                            : std::string(plural);
+  return with_commas(number) + " " + noun;
+}
+
+std::string human_bytes(uint64_t bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  size_t unit = 0;
+  while (unit + 1 < kUnits.size() && bytes >> (10 * (unit + 1)) != 0) ++unit;
+  const uint64_t scale = uint64_t{1} << (10 * unit);
+  if (bytes % scale == 0) return fmt::format("{} {}", bytes / scale, kUnits[unit]);
+  return fmt::format("{:.1f} {}", static_cast<double>(bytes) / static_cast<double>(scale), kUnits[unit]);
+}
+
+std::string human_duration(int64_t ns) {
+  const double seconds = static_cast<double>(ns) / 1e9;
+  if (seconds < 1) return fmt::format("{:.0f} ms", seconds * 1000);
+  if (seconds < 120) return fmt::format("{:.1f} s", seconds);
+  return seconds < 7200 ? fmt::format("{:.1f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string wrap(std::string_view text, size_t width) {
+  std::istringstream words(printable(text));
+  std::string lines;
+  size_t column = 0;
+  for (std::string word; words >> word; column += length_of(word)) {
+    const bool fits = column + 1 + length_of(word) <= width;
+    if (column > 0) {
+      lines += fits ? " " : "\n  ";
+      column = fits ? column + 1 : 2;
+    }
+    lines += word;
+  }
+  return lines + "\n";
+}
+
+Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), rows_(1) {
+  for (const Column& column : columns_) rows_[0].push_back(column.heading);
+}
+
+void Table::add(const std::vector<std::string>& cells) {
+  std::ranges::transform(cells, std::back_inserter(rows_.emplace_back()), printable);
+}
+
+std::string Table::render(size_t width) const {
+  std::vector<size_t> widths(columns_.size());
+  for (const auto& row : rows_) {
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], length_of(row[column]));
+  }
+  for (size_t total = std::accumulate(widths.begin(), widths.end(), kGap * (widths.size() - 1)); total > width;
+       --total) {
+    size_t* widest = nullptr;
+    for (size_t column = 0; column < widths.size(); ++column) {
+      if (columns_[column].align == left && (widest == nullptr || widths[column] > *widest)) widest = &widths[column];
+    }
+    if (widest == nullptr || *widest <= kLeastCutWidth) break;
+    --*widest;
+  }
+
+  std::string text;
+  for (const auto& row : rows_) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      const std::string cell = cut_to(row[column], widths[column]);
+      const std::string padding(widths[column] - length_of(cell), ' ');
+      text += (columns_[column].align == left ? cell + padding : padding + cell) + std::string(kGap, ' ');
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace gputap::writers

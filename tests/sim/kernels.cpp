@@ -1,0 +1,141 @@
+// Modules, kernel handles and launches. A module has a kernel of every name.
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "tests/sim/sim.h"
+#include "tests/sim/variants.h"
+
+namespace sim {
+namespace {
+
+// CUfunction and CUkernel are different things, though a launch takes either.
+struct Handle {
+  std::string name;
+  const void* owner;
+  bool is_library_kernel;
+  bool is_loaded;
+};
+
+std::mutex mutex;
+auto& handles = *new std::deque<Handle>;
+std::atomic<uintptr_t> last_module{0x7000};
+
+// An unloaded module's handles are reused at once, as an allocator's would be.
+template <class Public>
+CUresult make_handle(Public* out, Handle made) {
+  const std::lock_guard lock(mutex);
+  for (Handle& handle : handles) {
+    if (!handle.is_loaded) return answer(out, reinterpret_cast<Public>(&(handle = made)));
+  }
+  return answer(out, reinterpret_cast<Public>(&handles.emplace_back(std::move(made))));
+}
+
+CUresult unload(const void* owner) {
+  const std::lock_guard lock(mutex);
+  for (Handle& handle : handles) handle.is_loaded = handle.is_loaded && handle.owner != owner;
+  return CUDA_SUCCESS;
+}
+
+CUresult name_of(const char** name, const void* public_handle, bool is_library_kernel) {
+  const auto* handle = static_cast<const Handle*>(public_handle);
+  if (handle == nullptr || handle->is_library_kernel != is_library_kernel) return CUDA_ERROR_INVALID_HANDLE;
+  return answer(name, handle->name.c_str());
+}
+
+// A real driver knows a parameter list from the kernel's image. These are NCCL's, before it used `extra`.
+std::vector<uint64_t> argument_words(const std::string& name, void** parameters, void** extra) {
+  std::vector<uint64_t> words;
+  if (extra != nullptr) {
+    std::map<void*, void*> options;
+    for (void** option = extra; *option != CU_LAUNCH_PARAM_END; option += 2) options[option[0]] = option[1];
+    words.resize(*static_cast<size_t*>(options.at(CU_LAUNCH_PARAM_BUFFER_SIZE)) / sizeof(uint64_t));
+    memcpy(words.data(), options.at(CU_LAUNCH_PARAM_BUFFER_POINTER), words.size() * sizeof(uint64_t));
+  } else if (parameters != nullptr &&
+             (name.find("nccl") != std::string::npos || name.find("oneRank") != std::string::npos)) {
+    for (int index = 0; index < 3; ++index) memcpy(&words.emplace_back(), parameters[index], sizeof(uint64_t));
+  }
+  return words;
+}
+
+[[gnu::noinline]] void log_launch(const char* call, const Handle& kernel, CUstream stream, bool captured,
+                                  void** parameters, void** extra) {
+  std::string more = kernel.name + (captured ? " 1" : " 0");
+  for (const uint64_t mark : take_marks(argument_words(kernel.name, parameters, extra)))
+    more += " " + std::to_string(mark);
+  log_call(call, stream, more);
+}
+
+CUresult launch(const char* call, CUfunction function, unsigned grid_x, CUstream stream, void** parameters,
+                void** extra) {
+  if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  if (grid_x == 0) return CUDA_ERROR_INVALID_VALUE;
+  const bool captured = add_to_capture(stream, nullptr, nullptr);
+  if (is_logging()) log_launch(call, *reinterpret_cast<Handle*>(function), stream, captured, parameters, extra);
+  return CUDA_SUCCESS;
+}
+
+CUresult launch_ex(const char* call, const CUlaunchConfig* config, CUfunction function, void** parameters,
+                   void** extra) {
+  if (config == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  return launch(call, function, config->gridDimX, config->hStream, parameters, extra);
+}
+
+}  // namespace
+
+CUfunction function_named(const std::string& name) {
+  CUfunction function = nullptr;
+  make_handle(&function, {name, nullptr, false, true});
+  return function;
+}
+
+}  // namespace sim
+
+using sim::answer;
+
+CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
+  return answer(module, reinterpret_cast<CUmodule>(sim::last_module += 16));
+}
+
+CUresult cuLibraryLoadData(CUlibrary* library, const void* /*code*/, CUjit_option* /*options*/, void** /*values*/,
+                           unsigned /*count*/, CUlibraryOption* /*options*/, void** /*values*/, unsigned /*count*/) {
+  return answer(library, reinterpret_cast<CUlibrary>(sim::last_module += 16));
+}
+
+CUresult cuModuleUnload(CUmodule module) { return sim::unload(module); }
+CUresult cuLibraryUnload(CUlibrary library) { return sim::unload(library); }
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return sim::make_handle(function, {name, module, false, true});
+}
+
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  return sim::make_handle(kernel, {name, library, true, true});
+}
+
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  const auto* handle = reinterpret_cast<sim::Handle*>(kernel);
+  return sim::make_handle(function, {handle->name, handle->owner, false, true});
+}
+
+CUresult cuFuncGetName(const char** name, CUfunction function) { return sim::name_of(name, function, false); }
+CUresult cuKernelGetName(const char** name, CUkernel kernel) { return sim::name_of(name, kernel, true); }
+
+// Each variant logs its own name.
+#define DEFINE_LAUNCHES(suffix)                                                                                  \
+  CUresult cuLaunchKernel##suffix(CUfunction function, unsigned grid_x, unsigned, unsigned, unsigned, unsigned,  \
+                                  unsigned, unsigned, CUstream stream, void** parameters, void** extra) {        \
+    return sim::launch(__func__, function, grid_x, stream, parameters, extra);                                   \
+  }                                                                                                              \
+  CUresult cuLaunchCooperativeKernel##suffix(CUfunction function, unsigned grid_x, unsigned, unsigned, unsigned, \
+                                             unsigned, unsigned, unsigned, CUstream stream, void** parameters) { \
+    return sim::launch(__func__, function, grid_x, stream, parameters, nullptr);                                 \
+  }                                                                                                              \
+  CUresult cuLaunchKernelEx##suffix(const CUlaunchConfig* config, CUfunction function, void** parameters,        \
+                                    void** extra) {                                                              \
+    return sim::launch_ex(__func__, config, function, parameters, extra);                                        \
+  }
+DEFINE_LAUNCHES()
+DEFINE_LAUNCHES(_ptsz)

@@ -1,0 +1,31 @@
+// The ground truth: what the driver was asked to do.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "tests/sim/sim.h"
+
+namespace sim {
+namespace {
+
+const char* const kLogFolder = getenv("SIM_LOG");
+
+}  // namespace
+
+bool is_logging() { return kLogFolder != nullptr; }
+
+void log_call(std::string_view call, CUstream stream, std::string_view more) {
+  if (!is_logging()) return;
+  std::string line(call);
+  line += " " + std::to_string(reinterpret_cast<uintptr_t>(stream)) + " " + std::to_string(gettid()) + " " +
+          std::to_string(current_device()) + " ";
+  line.append(more).append("\n");
+  // Opened each time, which keeps it right across fork and in a job that closes its descriptors.
+  const std::string path = std::string(kLogFolder) + "/" + std::to_string(getpid()) + ".log";
+  const int fd = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+  if (fd < 0 || write(fd, line.data(), line.size()) != std::ssize(line)) abort();
+  close(fd);
+}
+
+}  // namespace sim

@@ -1,0 +1,97 @@
+// Device memory is host memory that is never touched until it is used.
+#include <sys/mman.h>
+
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <set>
+#include <span>
+
+#include "tests/sim/marks.h"
+#include "tests/sim/sim.h"
+
+namespace sim {
+namespace {
+
+struct Allocation {
+  size_t bytes;
+  bool pinned;
+};
+
+std::mutex mutex;
+// Not destroyed, since NCCL's threads free memory while the process exits.
+auto& allocations = *new std::map<uint64_t, Allocation>;
+
+CUresult copy(const char* call, CUstream stream, uint64_t to, uint64_t from, size_t bytes) {
+  log_call(call, stream);
+  if (!mark_of(to) && !mark_of(from)) memmove(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), bytes);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+void* allocate(size_t bytes, bool pinned) {
+  void* memory = mmap(nullptr, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  const std::lock_guard lock(mutex);
+  allocations[reinterpret_cast<uint64_t>(memory)] = {bytes, pinned};
+  return memory;
+}
+
+void release(void* memory) {
+  const std::lock_guard lock(mutex);
+  if (const auto entry = allocations.extract(reinterpret_cast<uint64_t>(memory)))
+    munmap(memory, entry.mapped().bytes + 1);
+}
+
+std::vector<uint64_t> take_marks(const std::vector<uint64_t>& argument_words) {
+  const std::lock_guard lock(mutex);
+  std::set<uint64_t> marks;
+  for (const uint64_t word : argument_words) {
+    if (const std::optional mark = mark_of(word)) marks.insert(*mark);
+    auto after = allocations.upper_bound(word);
+    if (after == allocations.begin()) continue;
+    const auto& [start, allocation] = *--after;
+    if (!allocation.pinned || word >= start + allocation.bytes) continue;
+    // The kernel uses its work up, so the next launch does not find it again.
+    for (uint64_t& queued : std::span(reinterpret_cast<uint64_t*>(start), allocation.bytes / sizeof(uint64_t))) {
+      if (const std::optional mark = mark_of(queued)) {
+        marks.insert(*mark);
+        queued = 0;
+      }
+    }
+  }
+  return {marks.begin(), marks.end()};
+}
+
+}  // namespace sim
+
+CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
+  return sim::answer(memory, reinterpret_cast<CUdeviceptr>(sim::allocate(bytes, false)));
+}
+
+CUresult cuMemFree(CUdeviceptr memory) {
+  sim::release(reinterpret_cast<void*>(memory));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* memory) {
+  sim::release(memory);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return sim::copy("cuMemcpy", nullptr, to, from, bytes);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return sim::copy("cuMemcpyAsync", stream, to, from, bytes);
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return sim::copy("cuMemcpyDtoH_v2", nullptr, reinterpret_cast<uint64_t>(to), from, bytes);
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr /*memory*/) {
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) return CUDA_ERROR_NOT_SUPPORTED;
+  return sim::answer(static_cast<int*>(value), sim::current_device());
+}

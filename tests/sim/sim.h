@@ -1,0 +1,50 @@
+// What the parts of the simulated driver share. It has eight devices, and its kernels do nothing.
+// It follows cuda.h, and knows nothing of gputap.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sim {
+
+constexpr int kDevices = 8;
+constexpr int kFirstPciBus = 0x20;  // as in topology.xml
+constexpr int kDriverVersion = 13000;
+
+template <class Out, class Value>
+CUresult answer(Out* out, Value value) {
+  if (out == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *out = static_cast<Out>(value);
+  return CUDA_SUCCESS;
+}
+
+// -1 if the thread has no context.
+int current_device();
+
+// With SIM_LOG set, appends a line to this process's log: the call, its stream, the thread and the device, then `more`.
+bool is_logging();
+void log_call(std::string_view call, CUstream stream, std::string_view more = {});
+
+// A kernel or host function joins the stream's capture, if it has one.
+bool add_to_capture(CUstream stream, CUhostFn callback, void* data);
+void follow_event(const void* from, const void* to);
+
+// Pinned host memory, which is where NCCL leaves the work that does not fit in a kernel's arguments.
+void* allocate(size_t bytes, bool pinned);
+void release(void* memory);
+// The marked buffers (marks.h) that a kernel can reach from these words of its arguments.
+std::vector<uint64_t> take_marks(const std::vector<uint64_t>& argument_words);
+
+// A handle for a kernel that is in no module.
+CUfunction function_named(const std::string& name);
+
+// Points the CUDA runtime inside each loaded libnccl at runtime_entry().
+void bind_nccl();
+const char* symbol_at(const void* host_stub);
+void* runtime_entry(std::string_view name);
+
+}  // namespace sim

@@ -1,0 +1,61 @@
+// Streams and events. Work is done as soon as it is queued, unless SIM_HANG is set: then it never is.
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "tests/sim/sim.h"
+#include "tests/sim/variants.h"
+
+namespace {
+
+const bool kHangs = getenv("SIM_HANG") != nullptr;
+std::atomic<uintptr_t> last_handle{0x5000};
+
+template <class Handle>
+CUresult create(Handle* handle) {
+  return sim::answer(handle, reinterpret_cast<Handle>(last_handle += 16));
+}
+
+CUresult wait_for_work(const char* call, CUstream stream) {
+  sim::log_call(call, stream);
+  if (!kHangs) return CUDA_SUCCESS;
+  while (true) pause();
+}
+
+CUresult query_work() { return kHangs ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS; }
+
+}  // namespace
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) { return create(stream); }
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) { return create(event); }
+CUresult cuStreamSynchronize(CUstream stream) { return wait_for_work(__func__, stream); }
+CUresult cuStreamSynchronize_ptsz(CUstream stream) { return wait_for_work(__func__, stream); }
+CUresult cuEventSynchronize(CUevent /*event*/) { return wait_for_work(__func__, nullptr); }
+CUresult cuCtxSynchronize() { return wait_for_work(__func__, nullptr); }
+CUresult cuStreamQuery(CUstream /*stream*/) { return query_work(); }
+CUresult cuEventQuery(CUevent /*event*/) { return query_work(); }
+
+CUresult cuCtxSynchronize_v2(CUcontext context) {
+  CUcontext current = nullptr;
+  cuCtxGetCurrent(&current);
+  return context == nullptr || context == current ? wait_for_work(__func__, nullptr) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  sim::log_call(__func__, stream);
+  sim::follow_event(stream, event);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  sim::log_call(__func__, stream);
+  sim::follow_event(event, stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn callback, void* data) {
+  sim::log_call(__func__, stream);
+  if (!sim::add_to_capture(stream, callback, data)) callback(data);
+  return CUDA_SUCCESS;
+}

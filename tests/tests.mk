@@ -1,0 +1,86 @@
+# The simulator, the test programs, the tests and the linters. None of this is linked into the product.
+
+# `make test` runs the NCCL tests on these releases, besides the one that the build found.
+NEWEST_NCCL := 2.32.7
+NCCL_RELEASES ?= 2.13.4 $(NEWEST_NCCL)
+# Options for doctest, as in `make test TESTS="-tc='*collector*'"`.
+TESTS ?=
+
+NEWEST_NCCL_HOME := .deps/nccl-$(NEWEST_NCCL)/nvidia/nccl
+NCCL_LIB = $(shell scripts/find-nvidia nccl-lib)/libnccl.so.2
+SIM_DRIVER := $(BUILD)/sim/libcuda.so.1
+SIM := $(SIM_DRIVER) $(BUILD)/sim/libnvidia-ml.so.1
+SIM_OBJECTS := $(filter-out %/nvml.o,$(call objects,tests/sim/*.cpp))
+PROGRAMS := $(patsubst tests/%.cpp,$(BUILD)/%,$(wildcard tests/programs/*.cpp))
+PLUGINS := $(patsubst tests/plugins/%.cpp,$(BUILD)/plugins/lib%.so,$(wildcard tests/plugins/*.cpp))
+SUPPORT_OBJECTS := $(call objects,tests/support/*.cpp)
+TEST_OBJECTS := $(call objects,tests/unit/*.cpp tests/e2e/*.cpp) $(SUPPORT_OBJECTS)
+TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS)
+
+.PHONY: demo test bench lint format demo-files test-files bench-files
+
+# Each installs first and builds in a second make, which then finds the new headers.
+demo:
+	@scripts/setup demo
+	@$(MAKE) demo-files
+	@scripts/demo
+
+test:
+	@scripts/setup test
+	@scripts/setup nccl $(NEWEST_NCCL) $(NCCL_RELEASES)
+	@$(MAKE) test-files
+	@NCCL_RELEASES='$(NCCL_RELEASES)' $(BUILD)/tests $(TESTS)
+
+bench:
+	@scripts/setup demo
+	@$(MAKE) bench-files
+	@tests/bench/run
+
+lint:
+	@scripts/setup lint
+	@scripts/setup nccl $(NEWEST_NCCL)
+	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include -std=c++20 -I. -DGPUTAP_VERSION='""' $(WARNINGS)
+
+format:
+	@scripts/setup lint
+	@scripts/lint --fix
+
+demo-files: $(PRODUCTS) $(SIM) $(BUILD)/programs/demo_job
+bench-files: $(PRODUCTS) $(SIM) $(BUILD)/bench/launch_cost $(BUILD)/bench/sustained
+test-files: $(BUILD)/tests demo-files bench-files $(PROGRAMS) $(PLUGINS) $(BUILD)/programs/static_runtime \
+  $(BUILD)/sim/before-12.3/libcuda.so.1
+
+$(call objects,tests/sim/*.cpp tests/plugins/*.cpp): TARGET_FLAGS := -fPIC
+$(TEST_OBJECTS): CXXFLAGS += -O0
+# These use every call that the shim hooks.
+NEWEST_USERS := $(BUILD)/obj/tests/programs/nccl_script.o $(BUILD)/obj/tests/unit/signatures_test.o
+$(NEWEST_USERS): NVIDIA_INCLUDES := -isystem $(NEWEST_NCCL_HOME)/include $(NVIDIA_INCLUDES)
+
+# Like the real driver, it calls its own functions directly.
+$(SIM_DRIVER) $(BUILD)/sim/before-12.3/libcuda.so.1: $(SIM_OBJECTS)
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-Bsymbolic,-soname,libcuda.so.1,-z,defs -ldl $(LIBS)
+$(BUILD)/sim/before-12.3/libcuda.so.1: private LIBS := -Wl,--version-script=tests/sim/before_12_3.map
+
+$(BUILD)/sim/libnvidia-ml.so.1: $(BUILD)/obj/tests/sim/nvml.o
+	$(STEP) $(LINK) -shared $^ -o $@
+
+# Bound lazily, so that a program runs on a release that lacks calls it does not make.
+$(BUILD)/programs/% : $(BUILD)/obj/tests/programs/%.o $(SIM_DRIVER)
+	$(STEP) $(LINK) $< -o $@ -Wl,-z,lazy,--as-needed $(SIM_DRIVER) $(LIBS) -ldl
+$(BUILD)/programs/demo_job: private LIBS = $(NCCL_LIB)
+$(BUILD)/programs/nccl_script: private LIBS = $(NEWEST_NCCL_HOME)/lib/libnccl.so.2
+
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(SIM_DRIVER)
+	$(STEP) $(LINK) $^ -o $@ -ldl
+
+$(BUILD)/plugins/lib%.so: $(BUILD)/obj/tests/plugins/%.o
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F) $(LIBS) -ldl
+$(BUILD)/plugins/libclient_one.so: $(BUILD)/plugins/libvendor_one.so
+$(BUILD)/plugins/libclient_two.so: $(BUILD)/plugins/libvendor_two.so
+$(BUILD)/plugins/libclient_%.so: private LIBS := -Wl,-rpath,'$$ORIGIN'
+
+$(BUILD)/programs/static_runtime: tests/programs/static_runtime.cu
+	$(STEP) nvcc=$$(scripts/find-nvidia nvcc); "$$nvcc" -cudart static -L"$${nvcc%/bin/nvcc}/lib" $< -o $@
+
+$(BUILD)/tests: $(TEST_OBJECTS) $(TESTED_OBJECTS)
+	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)

@@ -12,7 +12,7 @@ SIM_DRIVER := $(BUILD)/sim/libcuda.so.1
 SIM := $(SIM_DRIVER) $(BUILD)/sim/libnvidia-ml.so.1
 SIM_OBJECTS := $(filter-out %/nvml.o,$(call objects,tests/sim/*.cpp))
 PROGRAMS := $(patsubst tests/%.cpp,$(BUILD)/%,$(wildcard tests/programs/*.cpp))
-PLUGINS := $(patsubst tests/plugins/%.cpp,$(BUILD)/plugins/lib%.so,$(wildcard tests/plugins/*.cpp))
+PLUGINS := $(patsubst %,$(BUILD)/plugins/lib%.so,interposer local client1 client2)
 SUPPORT_OBJECTS := $(call objects,tests/support/*.cpp)
 TEST_OBJECTS := $(call objects,tests/unit/*.cpp tests/e2e/*.cpp) $(SUPPORT_OBJECTS)
 TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS)
@@ -74,10 +74,13 @@ $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(SIM_DRIVER)
 	$(STEP) $(LINK) $^ -o $@ -ldl
 
 $(BUILD)/plugins/lib%.so: $(BUILD)/obj/tests/plugins/%.o
-	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F) $(LIBS) -ldl
-$(BUILD)/plugins/libclient_one.so: $(BUILD)/plugins/libvendor_one.so
-$(BUILD)/plugins/libclient_two.so: $(BUILD)/plugins/libvendor_two.so
-$(BUILD)/plugins/libclient_%.so: private LIBS := -Wl,-rpath,'$$ORIGIN'
+	$(STEP) $(LINK) -shared $^ -o $@ -ldl
+
+# Two copies of one library, each with a client linked to it.
+$(BUILD)/plugins/libvendor%.so: $(BUILD)/obj/tests/plugins/vendor.o
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F)
+$(BUILD)/plugins/libclient%.so: $(BUILD)/obj/tests/plugins/client.o $(BUILD)/plugins/libvendor%.so
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-rpath,'$$ORIGIN'
 
 $(BUILD)/programs/static_runtime: tests/programs/static_runtime.cu
 	$(STEP) nvcc=$$(scripts/find-nvidia nvcc); "$$nvcc" -cudart static -L"$${nvcc%/bin/nvcc}/lib" $< -o $@

@@ -10,6 +10,8 @@
 // It then jumps to `next` with the original arguments, or returns `result` if `next` is null.
 #if defined(__x86_64__)
 
+constexpr const char* kOldestGlibcVersion = "GLIBC_2.2.5";
+
 #define GPUTAP_JUMP(pointer) "endbr64\n jmp *" pointer "(%rip)\n"
 #define GPUTAP_ROUTE(router)                 \
   "endbr64\n"                                \
@@ -24,6 +26,8 @@
   "1: ret\n"
 
 #elif defined(__aarch64__)
+
+constexpr const char* kOldestGlibcVersion = "GLIBC_2.17";
 
 // "hint 34" is "bti c", in a spelling that older assemblers take.
 #define GPUTAP_JUMP(pointer) "hint 34\n adrp x16, " pointer "\n ldr x16, [x16, :lo12:" pointer "]\n br x16\n"

@@ -28,7 +28,7 @@ void* lookup_as_caller(void* handle, const char* symbol, const void* caller) {
   void* found = real_dlsym(handle, symbol);
   if (found == nullptr || !own_object().contains(found)) return found;
   found = handle == RTLD_DEFAULT ? lookup_past_shim(symbol, caller) : nullptr;
-  return found != nullptr ? found : real_dlsym(RTLD_NEXT, symbol);
+  return found != nullptr ? found : next_after_shim(symbol);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ extern "C" [[gnu::used]] Route gputap_route_dlsym(void* handle, const char* symb
   if (handle == RTLD_NEXT) {
     // The caller is another interposer. If it is ahead of the shim, it must not find an export with nothing behind it.
     if (definitions_of(symbol).count > 0) return {nullptr, real_dlsym_address()};
-    return {real_dlsym(RTLD_NEXT, symbol), nullptr};
+    return {next_after_shim(symbol), nullptr};
   }
   void* real = lookup_as_caller(handle, symbol, caller);
   const KeepErrno keep_errno;

@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "shim/loader/arch.h"
 #include "shim/loader/objects.h"
 #include "shim/process/guest.h"
 #include "shim/process/notice.h"
@@ -50,13 +51,19 @@ void* real_dlsym_address() {
 }
 
 void* real_dlsym(void* handle, const char* symbol) {
-  void* found = reinterpret_cast<decltype(&dlsym)>(real_dlsym_address())(handle, symbol);
+  return reinterpret_cast<decltype(&dlsym)>(real_dlsym_address())(handle, symbol);
+}
+
+void* next_after_shim(const char* symbol) {
+  // The C library's own: another tool's wrapper of dlsym would make RTLD_NEXT skip that tool.
+  const auto libc_dlsym = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_NEXT, "dlsym", kOldestGlibcVersion));
+  void* found = libc_dlsym(RTLD_NEXT, symbol);
   asm volatile("");  // no tail call: RTLD_NEXT is relative to the return address, which must be the shim's
   return found;
 }
 
 void* lookup_past_shim(const char* symbol, const void* caller) {
-  void* global = real_dlsym(RTLD_NEXT, symbol);
+  void* global = next_after_shim(symbol);
   return global != nullptr ? global : lookup_in_dependencies(symbol, caller);
 }
 

@@ -53,7 +53,10 @@ void* find_helper(const char* symbol, const void* sibling);
 // Changes when a library is unloaded, which may leave cached function pointers dangling.
 extern constinit std::atomic<uint32_t> unload_epoch;
 
+// The next dlsym, which may be another tool's.
 void* real_dlsym(void* handle, const char* symbol);
 void* real_dlsym_address();
+// dlsym(RTLD_NEXT, symbol), as asked from the shim.
+void* next_after_shim(const char* symbol);
 
 }  // namespace gputap::shim

@@ -7,7 +7,7 @@ from ctypes import CDLL, Structure, byref, c_char, c_int, c_size_t, c_uint, c_vo
 from pathlib import Path
 
 IN_PROGRESS = 7
-FIRST_MARK = 0x1357 << 48
+FIRST_MARK = 0x1357_0000_5400_0000  # as in tests/sim/marks.h
 
 nccl = CDLL("libnccl.so.2")
 cuda = CDLL("libcuda.so.1")
@@ -70,7 +70,7 @@ def settle(comm):
 
 
 def operation(call, comm, stream, count, dtype, reduction, peer, mark):
-    source, target = (c_void_p(FIRST_MARK + (mark << 32) + offset) for offset in (0, 1 << 31))
+    source, target = (c_void_p(FIRST_MARK + (mark << 32) + offset) for offset in (0, 32 << 20))
     plain = call.removesuffix("Config")
     buffers = {"ncclBcast": [source], "ncclSend": [source], "ncclRecv": [target]}.get(plain, [source, target])
     has_peer = plain not in ("ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclAlltoAll")
@@ -88,6 +88,7 @@ COMMANDS = {
     "split": lambda comm, parent, color, key: nccl.ncclCommSplit(comms[parent], color, key, new_comm(comm), None),
     "settle": settle,
     "destroy": lambda comm: nccl.ncclCommDestroy(comms[comm]),
+    "abort": lambda comm: nccl.ncclCommAbort(comms[comm]),
     "group_start": lambda: nccl.ncclGroupStart(),
     "group_end": lambda: nccl.ncclGroupEnd(),
 }

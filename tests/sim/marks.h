@@ -9,15 +9,14 @@
 
 namespace sim {
 
-constexpr uint64_t kFirstMark = 0x1357'0000'0000'0000;
-constexpr uint64_t kMarkBytes = uint64_t{1} << 32;
-constexpr uint64_t kMarks = 1U << 16;
+constexpr uint64_t kFirstMark = 0x1357'0000'5400'0000;
+constexpr uint64_t kPatternBits = 0xffff'0000'fc00'0000;
+constexpr uint64_t kMarkBytes = 64U << 20;
 
-constexpr uint64_t marked_buffer(uint64_t mark) { return kFirstMark + mark * kMarkBytes; }
+constexpr uint64_t marked_buffer(uint64_t mark) { return kFirstMark + (mark << 32); }
 
 constexpr std::optional<uint64_t> mark_of(uint64_t address) {
-  const uint64_t mark = (address - kFirstMark) / kMarkBytes;
-  return mark < kMarks ? std::optional(mark) : std::nullopt;
+  return (address & kPatternBits) == kFirstMark ? std::optional((address - kFirstMark) >> 32) : std::nullopt;
 }
 
 }  // namespace sim

@@ -1,6 +1,7 @@
 // Device memory is host memory that is never touched until it is used.
 #include <sys/mman.h>
 
+#include <bit>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -28,6 +29,25 @@ CUresult copy(const char* call, CUstream stream, uint64_t to, uint64_t from, siz
   return CUDA_SUCCESS;
 }
 
+// NCCL's uncleared padding can hold some other operation's buffer, so an address alone does not count.
+void find_marks(std::span<const uint64_t> words, std::set<uint64_t>& marks) {
+  const auto word_at = [&](size_t index) { return index < words.size() ? words[index] : 0; };
+  for (size_t index = 0; index < words.size(); ++index) {
+    const uint64_t word = words[index];
+    if (word == 0) continue;
+    // A collective has its two buffers side by side. A send or a receive has its size two words on.
+    const std::optional mark = mark_of(word);
+    const uint64_t size = word_at(index + 2);
+    if (mark && (mark_of(word_at(index + 1)) == mark || (size > 0 && size < kMarkBytes))) marks.insert(*mark);
+    if (mark) continue;
+    // Before 2.22, those two store the address's high half first, on any 4-byte boundary.
+    for (const uint64_t swapped :
+         {std::rotl(word, 32), (word & ~uint64_t{UINT32_MAX}) | (word_at(index + 1) & UINT32_MAX)}) {
+      if (const std::optional old = mark_of(swapped)) marks.insert(*old);
+    }
+  }
+}
+
 }  // namespace
 
 void* allocate(size_t bytes, bool pinned) {
@@ -46,20 +66,17 @@ void release(void* memory) {
 std::vector<uint64_t> take_marks(const std::vector<uint64_t>& argument_words) {
   const std::lock_guard lock(mutex);
   std::set<uint64_t> marks;
+  find_marks(argument_words, marks);
   for (const uint64_t word : argument_words) {
-    if (const std::optional mark = mark_of(word)) marks.insert(*mark);
     auto after = allocations.upper_bound(word);
     if (after == allocations.begin()) continue;
     const auto& [start, allocation] = *--after;
     if (!allocation.pinned || word >= start + allocation.bytes) continue;
-    // The kernel uses its work up, so the next launch does not find it again.
-    for (uint64_t& queued : std::span(reinterpret_cast<uint64_t*>(start), allocation.bytes / sizeof(uint64_t))) {
-      if (const std::optional mark = mark_of(queued)) {
-        marks.insert(*mark);
-        queued = 0;
-      }
-    }
+    find_marks({reinterpret_cast<uint64_t*>(start), allocation.bytes / sizeof(uint64_t)}, marks);
   }
+  // NCCL's queue still holds the work of earlier kernels.
+  static auto& taken = *new std::set<uint64_t>;
+  std::erase_if(marks, [](uint64_t mark) { return !taken.insert(mark).second; });
   return {marks.begin(), marks.end()};
 }
 

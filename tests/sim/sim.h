@@ -36,7 +36,7 @@ void follow_event(const void* from, const void* to);
 // Pinned host memory, which is where NCCL leaves the work that does not fit in a kernel's arguments.
 void* allocate(size_t bytes, bool pinned);
 void release(void* memory);
-// The marked buffers (marks.h) that a kernel can reach from these words of its arguments.
+// The marked buffers (marks.h) that this kernel is the first to reach from the words of its arguments.
 std::vector<uint64_t> take_marks(const std::vector<uint64_t>& argument_words);
 
 // A handle for a kernel that is in no module.

@@ -83,11 +83,16 @@ class JobCollector {
   pid_t pid_ = 0;
 };
 
-void print_summary(const fs::path& directory, int64_t started_ns) {
+void print_summary(const fs::path& directory, int64_t started_ns, int wait_status) {
   model::Trace trace;
   if (access((directory / store::kMarkerName).c_str(), F_OK) == 0) trace = readers::read_traces({directory});
   std::erase_if(trace.processes, [&](const auto& process) { return process->start_ns < started_ns; });
-  if (trace.processes.empty()) return say("no GPU calls were recorded");
+  if (trace.processes.empty()) {
+    const bool never_started =
+        WIFEXITED(wait_status) && (WEXITSTATUS(wait_status) == 126 || WEXITSTATUS(wait_status) == 127);
+    if (!never_started) say("no GPU calls were recorded");
+    return;
+  }
   const std::string text =
       report_text(trace, analysis::summarise(trace), writers::TextLayout::for_terminal(STDERR_FILENO));
   (void)fputs(("\n" + text).c_str(), stderr);
@@ -111,7 +116,7 @@ int run(const Options& options) {
   try {
     collector.finish();
     if (trace.problem.empty() || fs::exists(trace.path)) {
-      print_summary(trace.path, started_ns);
+      print_summary(trace.path, started_ns, status);
     } else {
       say(fmt::format("no summary, since each process expands {} for itself; give the directories to `gputap report`",
                       pattern));

@@ -14,10 +14,11 @@ using Operations = std::vector<std::shared_ptr<Operation>>;
 using Launched = GroupFacts::Launched;
 
 // The releases in which NCCL's behaviour changed.
+constexpr int64_t kLaunchesOnUserStream = 21500;
 constexpr int64_t kOneRankRunsAtOnce = 21900;
 constexpr int64_t kDropsEmptyCollectives = 22000;
-// The releases in which it is tested to launch on the stream that a communicator was given last for the first time.
-constexpr int64_t kStreamRuleFrom = 21300;
+// Up to here it is tested to pick, of the streams that a communicator was given, the last to be given for the first
+// time.
 constexpr int64_t kStreamRuleBefore = 23300;
 constexpr int64_t kAverage = 4;
 
@@ -37,11 +38,14 @@ struct Suspect {
   std::vector<size_t> owners;
 };
 
+// One that is unknown is taken to be new.
+int64_t version_of(const Comm* comm) { return comm != nullptr ? comm->nccl_version.value_or(INT64_MAX) : INT64_MAX; }
+
 // Whether NCCL keeps the operation for the group's end.
 bool is_queued(const Operation& operation) {
   if (!wire::nccl_accepted(operation.result.value_or(0))) return false;
   if (!wire::is_collective(operation.api->role) || operation.comm == nullptr) return true;
-  const int64_t version = operation.comm->nccl_version.value_or(INT64_MAX);
+  const int64_t version = version_of(operation.comm);
   if (operation.count == 0 && version >= kDropsEmptyCollectives) return false;
   return operation.comm->nranks != 1 || (version < kOneRankRunsAtOnce && operation.reduction >= kAverage);
 }
@@ -73,12 +77,13 @@ std::vector<Member> members_of(const GroupFacts& group) {
 bool could_launch(const Member& member, const Launch& launch) {
   const bool other_device =
       member.comm != nullptr && member.comm->device && launch.device && member.comm->device != launch.device;
-  return !other_device && std::ranges::count(member.streams, launch.stream) > 0;
+  return !other_device &&
+         (version_of(member.comm) < kLaunchesOnUserStream || std::ranges::count(member.streams, launch.stream) > 0);
 }
 
 bool launches_elsewhere(const Member& member, const Launch& launch) {
-  const int64_t version = member.comm != nullptr ? member.comm->nccl_version.value_or(0) : 0;
-  const bool rule_holds = version >= kStreamRuleFrom && version < kStreamRuleBefore && !member.is_doubtful;
+  const int64_t version = version_of(member.comm);
+  const bool rule_holds = version >= kLaunchesOnUserStream && version < kStreamRuleBefore && !member.is_doubtful;
   return rule_holds && member.streams.back() != launch.stream;
 }
 

@@ -1,0 +1,32 @@
+// doctest, able to print the lists that these tests compare.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <ostream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "tests/support/json.h"
+#include "tests/support/skip.h"
+
+template <class Item>
+struct doctest::StringMaker<std::vector<Item>> {
+  static String convert(const std::vector<Item>& items) {
+    std::ostringstream text;
+    for (const Item& item : items) text << "\n    " << item;
+    return (text.str() + "\n").c_str();
+  }
+};
+
+inline bool contains(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
+
+#define CHECK_CONTAINS(text, part) CHECK_MESSAGE(contains((text), (part)), std::string(text))
+
+inline Words split_lines(const std::string& text) {
+  Words lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}

@@ -1,0 +1,147 @@
+// The collector's end of a ring, on rings that are written here by hand.
+#include "collector/drainer.h"
+
+#include <cstring>
+#include <random>
+
+#include "tests/support/test.h"
+
+namespace {
+
+using namespace gputap;
+using collector::Drainer;
+
+class TestRing {
+ public:
+  static constexpr uint32_t kChunks = 8;
+
+  TestRing() : memory_(wire::RingView::bytes_for(kChunks) / sizeof(Line)), view(memory_.data(), kChunks) {
+    view.header->anchor = wire::sample_clocks(wire::TickSource::monotonic);
+    view.header->anchor_unix_ns = wire::clock_ns(CLOCK_REALTIME);
+  }
+
+  // Launches are numbered in their grid, and stamped in the order in which they are written.
+  void launch(uint32_t chunk, uint64_t ticks_ahead = 0) {
+    std::atomic<uint64_t>& word = view.states[chunk].word;
+    if (word == 0) word = ++claims_ << wire::ChunkState::kSerialShift;
+    const uint64_t time = wire::read_ticks(wire::TickSource::monotonic) + ticks_ahead;
+    const wire::Launch record{
+        {.kind = wire::Kind::launch, .size = sizeof record, .time = time}, time, 0, 0, {++launched_}};
+    memcpy(view.chunk(chunk) + wire::ChunkState::used(word), &record, sizeof record);
+    word += sizeof record;
+    ++view.threads[0].published[wire::kLaunches];
+  }
+
+  void seal(uint32_t chunk) const { view.states[chunk].word |= wire::ChunkState::kSealed; }
+  [[nodiscard]] bool is_free(uint32_t chunk) const { return view.states[chunk].word == 0; }
+
+ private:
+  struct alignas(64) Line {
+    std::array<std::byte, 64> bytes;
+  };
+  std::vector<Line> memory_;
+  uint64_t claims_ = 0;
+  uint32_t launched_ = 0;
+
+ public:
+  wire::RingView view;
+};
+
+// Launches by number, and losses as minus their count.
+using Numbers = std::vector<int64_t>;
+
+Numbers contents(const store::Batch& batch) {
+  Numbers numbers;
+  store::RecordDecoder decoder(batch.records);
+  for (store::Record record; decoder.next(record);) {
+    numbers.push_back(record.kind == store::Kind::loss ? -static_cast<int64_t>(store::sum(record.counts))
+                                                       : record.grid[0]);
+  }
+  return numbers;
+}
+
+store::Batch drain(Drainer& drainer) {
+  drainer.drain(true);
+  return drainer.take_batch();
+}
+
+store::Batch drain_to_end(Drainer& drainer) {
+  drainer.drain(false);
+  drainer.finish(false);
+  return drainer.take_batch();
+}
+
+}  // namespace
+
+TEST_CASE("chunks are merged in time order") {
+  TestRing ring;
+  for (const uint32_t chunk : {5, 2, 2, 5, 0, 2, 5}) ring.launch(chunk);
+  Drainer drainer(ring.view);
+  CHECK(contents(drain(drainer)) == Numbers{1, 2, 3, 4, 5, 6, 7});
+}
+
+TEST_CASE("a record stamped absurdly far ahead does not hold up its chunk") {
+  TestRing ring;
+  ring.launch(0, uint64_t{1} << 60);
+  ring.launch(0);
+  Drainer drainer(ring.view);
+  CHECK(contents(drain(drainer)) == Numbers{1, 2});
+}
+
+TEST_CASE("a chunk is kept until its records are stored, so a successor loses nothing") {
+  TestRing ring;
+  Drainer first(ring.view);
+  ring.launch(0);
+  const store::Batch stored = drain(first);
+  ring.launch(0);
+  ring.seal(0);
+  ring.launch(1);
+  CHECK(contents(drain(first)) == Numbers{2, 3});
+  first.release_chunks(1);
+  REQUIRE(!ring.is_free(0));
+
+  Drainer second(ring.view);
+  second.resume(stored);
+  CHECK(contents(drain(second)) == Numbers{2, 3});
+  second.release_chunks(1);
+  CHECK(ring.is_free(0));
+  ring.launch(0);
+  CHECK(contents(drain_to_end(second)) == Numbers{4});
+}
+
+TEST_CASE("under pressure chunks are freed early, and counted as lost if the collector then dies") {
+  TestRing ring;
+  Drainer first(ring.view);
+  const store::Batch stored = drain(first);
+  for (uint32_t chunk = 0; chunk < 4; ++chunk) {
+    ring.launch(chunk);
+    ring.seal(chunk);
+  }
+  drain(first);
+  first.release_chunks(1);
+  REQUIRE(ring.is_free(0));
+  ring.launch(0);
+
+  Drainer second(ring.view);
+  second.resume(stored);
+  CHECK(contents(drain_to_end(second)) == Numbers{5, -4});
+}
+
+TEST_CASE("whatever is scribbled on a ring's chunks, nothing goes uncounted") {
+  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
+  int rings_with_loss = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    TestRing ring;
+    for (int launch = 0; launch < 200; ++launch) ring.launch(random() % TestRing::kChunks);
+    for (int scribble = 0; scribble < 40; ++scribble) {
+      ring.view.chunk(random() % TestRing::kChunks)[random() % 1600] =
+          static_cast<std::byte>(random() % (trial % 2 == 0 ? 256 : 12));
+    }
+    ring.view.states[0].word ^= random();
+    Drainer drainer(ring.view);
+    const store::Batch batch = drain_to_end(drainer);
+    CHECK(batch.header.after[wire::kLaunches] >= 200);
+    rings_with_loss += contents(batch).back() < 0 ? 1 : 0;
+  }
+  CHECK(rings_with_loss > 100);
+}

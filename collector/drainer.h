@@ -33,7 +33,7 @@ class Drainer {
   [[nodiscard]] bool has_batch() const;
   // Batches are numbered from 1.
   store::Batch take_batch();
-  [[nodiscard]] uint64_t batches_taken() const { return batches_taken_; }
+  [[nodiscard]] uint64_t records_taken() const { return store::sum(batch_.header.before); }
 
   // Frees the chunks whose records are on disk. The rest stay for a successor, unless the job needs the room more.
   void release_chunks(uint64_t batches_stored);

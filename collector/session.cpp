@@ -8,13 +8,40 @@
 namespace gputap::collector {
 namespace {
 
-// With the time to write, this keeps a quiet process's records under a second from the disk.
-constexpr timespec kTick{0, 500'000'000};
 constexpr int64_t kStateIntervalNs = 200'000'000;
 
-void wait_for_doorbell(wire::RingHeader& header, uint32_t last_heard) {
-  syscall(SYS_futex, &header.doorbell, FUTEX_WAIT, last_heard, &kTick, nullptr, 0);
-}
+// Sleeps between passes. While records pour in it comes back unasked, which spares the job the wakes.
+class Pacer {
+ public:
+  explicit Pacer(const wire::RingView& ring)
+      : header_(*ring.header), ring_records_(ring.chunk_count * wire::kChunkBytes / sizeof(wire::Launch)) {}
+  Pacer(const Pacer&) = delete;
+  Pacer& operator=(const Pacer&) = delete;
+  ~Pacer() { header_.polling.store(0); }
+
+  void wait(uint32_t last_doorbell, uint64_t records_taken) {
+    const int64_t now = wire::clock_ns(CLOCK_MONOTONIC);
+    const uint64_t fresh = records_taken - std::exchange(records_taken_, records_taken);
+    const int64_t elapsed = now - std::exchange(last_pass_ns_, now);
+    if (fresh * kBusyLapNs > ring_records_ * elapsed) poll_until_ns_ = now + kPollingLastsNs;
+    const bool polls = now < poll_until_ns_;
+    header_.polling.store(polls ? 1 : 0);
+    syscall(SYS_futex, &header_.doorbell, FUTEX_WAIT, last_doorbell, polls ? &kPoll : &kTick, nullptr, 0);
+  }
+
+ private:
+  // With the time to write, a tick keeps a quiet process's records under a second from the disk.
+  static constexpr timespec kTick{0, 500'000'000};
+  static constexpr timespec kPoll{0, 3'000'000};
+  static constexpr uint64_t kBusyLapNs = 250'000'000;  // busy is filling the ring faster than this
+  static constexpr int64_t kPollingLastsNs = 20'000'000;
+
+  wire::RingHeader& header_;
+  uint64_t ring_records_;
+  uint64_t records_taken_ = 0;
+  int64_t last_pass_ns_ = 0;
+  int64_t poll_until_ns_ = 0;
+};
 
 void make_pass(Drainer& drainer, StoreThread& storing, bool writer_alive) {
   // Bounded, since a fast writer could keep one pass going for ever.
@@ -67,6 +94,7 @@ void Session::serve() {
   if (header.passes.load() != 0) header.takeovers.fetch_add(1);
   StoreThread storing(std::move(writer));
 
+  Pacer pacer(ring_->view());
   int64_t next_state_ns = 0;
   for (bool saw_alive = false;; saw_alive = true) {
     const uint32_t doorbell = header.doorbell.load();
@@ -94,7 +122,7 @@ void Session::serve() {
       header.flush_done.store(flush);
     }
     if (stopping || !alive) return;
-    wait_for_doorbell(header, doorbell);
+    pacer.wait(doorbell, drainer.records_taken());
   }
 }
 

@@ -1,5 +1,7 @@
 #include "shim/hooks/cuda.h"
 
+#include "shim/hooks/driver_call.h"
+
 namespace gputap::shim {
 
 bool begin_driver_call(DriverCall& call, const void* real) {
@@ -11,7 +13,7 @@ bool begin_driver_call(DriverCall& call, const void* real) {
 }
 
 void end_driver_call(const DriverCall& call, CUresult result) {
-  const wire::Header header = driver_header(wire::Kind::call, call.api, call.captured, result);
+  const wire::Header header{wire::Kind::call, driver_flags(call.captured), call.api, 0, result_code(result), now()};
   clear_call(writer.slot().driver);
   writer.emit(wire::Call{header, call.start, call.stream, call.handle, call.bytes}, wire::kOthers);
   context.in_driver = false;

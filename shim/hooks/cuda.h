@@ -3,108 +3,16 @@
 
 #include <cuda.h>
 
-#include <algorithm>
-#include <array>
-#include <cstring>
 #include <tuple>
 
 #include "shim/hooks/arguments.h"
 #include "shim/hooks/driver.h"
-#include "shim/hooks/groups.h"
 #include "shim/hooks/kernel_names.h"
+#include "shim/hooks/launch.h"
 #include "shim/loader/resolver.h"
-#include "shim/process/guest.h"
 #include "shim/process/writer.h"
 
 namespace gputap::shim {
-
-inline bool enter_driver() {
-  if (context.in_driver || !writer.ready()) [[unlikely]] {
-    return false;
-  }
-  context.in_driver = true;
-  return true;
-}
-
-inline wire::Header driver_header(wire::Kind kind, wire::Api api, bool captured, CUresult result) {
-  const uint8_t flags = (captured ? wire::kCaptured : 0) | (context.in_library ? wire::kInLibrary : 0);
-  return {kind, flags, api, 0, static_cast<int16_t>(std::min<unsigned>(result, INT16_MAX)), now()};
-}
-
-// NCCL passes one block in `extra` from 2.22 on, and a list of parameters before that.
-inline uint64_t first_argument_word(void** parameters, void** extra) {
-  const void* block = parameters != nullptr ? parameters[0] : nullptr;
-  for (void** option = extra; option != nullptr && option[0] != CU_LAUNCH_PARAM_END; option += 2) {
-    if (option[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) block = option[1];
-  }
-  uint64_t word = 0;
-  if (block != nullptr) memcpy(&word, block, sizeof word);
-  return word;
-}
-
-template <wire::Api api, class Forward>
-[[gnu::always_inline]] inline CUresult trace_launch(const void* real, const CUlaunchConfig& config, CUfunction function,
-                                                    void** parameters, void** extra, Forward forward) {
-  if (!enter_driver()) return forward();
-  const uint64_t stream = stream_number<api>(config.hStream);
-  const bool captured = is_capturing(stream, real);
-  const auto device = static_cast<int16_t>(current_device(real));
-  uint64_t kernel = sent_kernel_id(as_number(function));
-  wire::CallSlot& slot = writer.slot().driver;
-  const uint64_t start = now();
-  show_call(slot, api, start, stream, kernel);
-
-  const CUresult result = forward();
-
-  const auto narrow = [](unsigned size) { return static_cast<uint16_t>(std::min<unsigned>(size, UINT16_MAX)); };
-  const Group& group = context.group;
-  const bool in_group = group.closing || group.current_operation != 0 || group.handover != nullptr;
-  const wire::Header header =
-      driver_header(in_group ? wire::Kind::group_launch : wire::Kind::launch, api, captured, result);
-  if (kernel == 0) [[unlikely]] {
-    kernel = send_kernel_name(as_number(function), result == CUDA_SUCCESS, real, header.time);
-  }
-  const wire::Launch launch{header,
-                            start,
-                            kernel,
-                            stream,
-                            {config.gridDimX, config.gridDimY, config.gridDimZ},
-                            {narrow(config.blockDimX), narrow(config.blockDimY), narrow(config.blockDimZ)},
-                            device,
-                            config.sharedMemBytes};
-  clear_call(slot);
-  if (in_group) {
-    if (group.current_operation == 0) count_closing_launch();
-    const uint64_t key = (kernel & kKeyedKernel) != 0 ? first_argument_word(parameters, extra) : 0;
-    writer.emit(wire::GroupLaunch{launch, key, group.number, group.current_operation}, wire::kLaunches);
-  } else {
-    writer.emit(launch, wire::kLaunches);
-  }
-  context.in_driver = false;
-  return result;
-}
-
-// cuLaunchKernel, and the cooperative launch, which has no `extra`.
-template <wire::Api api, class Real, class... Extra>
-[[gnu::always_inline]] inline CUresult launch(Real real, CUfunction function, unsigned grid_x, unsigned grid_y,
-                                              unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-                                              unsigned shared_bytes, CUstream stream, void** parameters,
-                                              Extra... extra) {
-  const CUlaunchConfig config{grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, nullptr, 0};
-  return trace_launch<api>(reinterpret_cast<void*>(real), config, function, parameters,
-                           first_of<void**>(nullptr, extra...), [&] {
-                             return real(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
-                                         stream, parameters, extra...);
-                           });
-}
-
-template <wire::Api api, class Real>
-[[gnu::always_inline]] inline CUresult launch(Real real, const CUlaunchConfig* config, CUfunction function,
-                                              void** parameters, void** extra) {
-  static constexpr CUlaunchConfig kNoConfig{};
-  return trace_launch<api>(reinterpret_cast<void*>(real), config != nullptr ? *config : kNoConfig, function, parameters,
-                           extra, [&] { return real(config, function, parameters, extra); });
-}
 
 struct DriverCall {
   wire::Api api;
@@ -166,7 +74,7 @@ template <wire::Api api, class Owner>
 CUresult unload(CUresult (*real)(Owner), Owner owner) {
   constexpr bool kOwnsKernels = kTakes<Owner, CUmodule, CUlibrary>;
   forget_kernels(kOwnsKernels ? handle_among(owner) : 0, reinterpret_cast<void*>(real));
-  if (!kOwnsKernels) context_epoch.fetch_add(1);
+  if (!kOwnsKernels) unload_epoch.fetch_add(1);
   // Tearing down is no reason to start tracing: a runtime does it at exit even if it never found a GPU.
   return process.tracing.load() == Tracing::on ? trace_call<api>(real, owner) : real(owner);
 }

@@ -5,11 +5,17 @@
 
 namespace gputap::shim {
 
-int ask_device(const void* sibling) {
+int learn_device(const void* sibling) {
+  static constinit DriverQuery<CUresult (*)(CUcontext*)> get_current("cuCtxGetCurrent");
   static constinit DriverQuery<CUresult (*)(CUdevice*)> get_device("cuCtxGetDevice");
+  const KeepErrno keep_errno;
+  KnownContext learned{.epoch = unload_epoch.load(), .get_current = get_current.get(sibling), .error_number = &errno};
   const auto query = get_device.get(sibling);
-  CUdevice device = -1;
-  return query != nullptr && query(&device) == CUDA_SUCCESS ? device : -1;
+  if (learned.get_current == nullptr || query == nullptr) return -1;
+  learned.get_current(&learned.handle);
+  if (learned.handle == nullptr || query(&learned.device) != CUDA_SUCCESS) learned.device = -1;
+  known_context = learned;
+  return learned.device;
 }
 
 bool ask_capturing(uint64_t stream, const void* sibling) {

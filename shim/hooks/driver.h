@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "shim/loader/doors.h"
-#include "shim/process/guest.h"
 
 namespace gputap::shim {
 
@@ -33,32 +32,35 @@ class DriverQuery {
   std::atomic<uint32_t> epoch_{0};
 };
 
+// What a thread needs to learn its device with one cheap call.
 struct KnownContext {
-  CUcontext handle = nullptr;
   uint32_t epoch = 0;
   int device = -1;
+  CUcontext handle = nullptr;
+  CUresult (*get_current)(CUcontext*) = nullptr;
+  int* error_number = nullptr;  // &errno, which would otherwise cost a call
 };
 
-inline constinit DriverQuery<CUresult (*)(CUcontext*)> get_current_context("cuCtxGetCurrent");
 inline constinit thread_local KnownContext known_context;
-// Changes when a context ends, since its handle may then be reused.
-inline constinit std::atomic<uint32_t> context_epoch{1};
 // Never less than the number of captures in progress. While it is 0, no stream needs asking.
 inline constinit std::atomic<int> open_captures{0};
 
-int ask_device(const void* sibling);
+int learn_device(const void* sibling);
 bool ask_capturing(uint64_t stream, const void* sibling);
 
 // The ordinal of the current context's device, or -1.
-inline int current_device(const void* sibling) {
-  const KeepErrno keep_errno;
-  CUcontext handle = nullptr;
-  if (const auto query = get_current_context.get(sibling)) query(&handle);
-  const uint32_t epoch = context_epoch.load(std::memory_order_relaxed);
-  if (known_context.handle != handle || known_context.epoch != epoch) [[unlikely]] {
-    known_context = {handle, epoch, handle == nullptr ? -1 : ask_device(sibling)};
+[[gnu::always_inline]] inline int current_device(const void* sibling) {
+  KnownContext& known = known_context;
+  if (known.epoch == unload_epoch.load(std::memory_order_relaxed)) [[likely]] {
+    const int saved_errno = *known.error_number;
+    CUcontext handle = nullptr;
+    known.get_current(&handle);
+    *known.error_number = saved_errno;
+    if (handle == known.handle) [[likely]] {
+      return known.device;
+    }
   }
-  return known_context.device;
+  return learn_device(sibling);
 }
 
 inline bool is_capturing(uint64_t stream, const void* sibling) {

@@ -25,8 +25,17 @@ struct Entry<api, Result (*)(Arguments...)> {
   static constexpr size_t kRow = wire::row_of(api);
 
   // The target comes last, which leaves the other arguments where they are.
-  [[gnu::noinline]] static Result call(Arguments... arguments, void* target) {
+  [[gnu::noinline]] static Result call_shared(Arguments... arguments, void* target) {
     return hook<api>(reinterpret_cast<Result (*)(Arguments...)>(target), arguments...);
+  }
+
+  // A launch has so many arguments that passing them on once more shows in its cost, so each door gets its own copy.
+  [[gnu::always_inline]] static Result call(Arguments... arguments, void* target) {
+    if constexpr (kInfo<api>.role == wire::Role::launch) {
+      return hook<api>(reinterpret_cast<Result (*)(Arguments...)>(target), arguments...);
+    } else {
+      return call_shared(arguments..., target);
+    }
   }
 
   static Result exported(Arguments... arguments) {

@@ -14,20 +14,20 @@ class HandleCache {
  public:
   // 0 on a miss.
   [[nodiscard]] uint64_t find(uint64_t handle) const {
-    for (size_t probe = 0; probe < kProbes; ++probe) {
-      const Entry& entry = entries_[index_of(handle, probe)];
-      if (entry.handle.load(std::memory_order_acquire) != handle) continue;
-      const uint64_t value = entry.value.load(std::memory_order_acquire);
-      return entry.handle.load(std::memory_order_relaxed) == handle ? value : 0;  // or it was replaced meanwhile
-    }
-    return 0;
+    const Entry* entry = &entries_[home_of(handle)];
+    for (const Entry* last = entry + kProbes - 1; entry->handle.load(std::memory_order_acquire) != handle; ++entry)
+      [[unlikely]] {
+        if (entry == last) return 0;
+      }
+    const uint64_t value = entry->value.load(std::memory_order_acquire);
+    return entry->handle.load(std::memory_order_relaxed) == handle ? value : 0;  // or it was replaced meanwhile
   }
 
   void put(uint64_t handle, uint64_t value) {
     forget(handle);
     size_t probe = 0;
-    while (probe < kProbes && entries_[index_of(handle, probe)].handle.load() != 0) ++probe;
-    Entry& entry = entries_[index_of(handle, probe < kProbes ? probe : evictions_++ % kProbes)];
+    while (probe < kProbes && entries_[home_of(handle) + probe].handle.load() != 0) ++probe;
+    Entry& entry = entries_[home_of(handle) + (probe < kProbes ? probe : evictions_++ % kProbes)];
     entry.handle.store(0);
     entry.value.store(value);
     entry.handle.store(handle);
@@ -36,7 +36,7 @@ class HandleCache {
 
   void forget(uint64_t handle) {
     for (size_t probe = 0; probe < kProbes; ++probe) {
-      Entry& entry = entries_[index_of(handle, probe)];
+      Entry& entry = entries_[home_of(handle) + probe];
       if (entry.handle.load() == handle) entry.clear();
     }
   }
@@ -63,12 +63,12 @@ class HandleCache {
     }
   };
 
-  static size_t index_of(uint64_t handle, size_t probe) {
+  static size_t home_of(uint64_t handle) {
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-    return ((handle * kGoldenRatio >> (64 - std::countr_zero(kSize))) + probe) % kSize;
+    return handle * kGoldenRatio >> (64 - std::countr_zero(kSize));
   }
 
-  std::array<Entry, kSize> entries_{};
+  alignas(64) std::array<Entry, kSize + kProbes> entries_{};
   size_t evictions_ = 0;
   bool has_entries_ = false;
 };

@@ -14,7 +14,7 @@ constexpr uint64_t kKeyedKernel = 1;
 
 struct SentKernels {
   std::atomic<uint32_t> epoch{0};
-  HandleCache<16384> ids;
+  HandleCache<4096> ids;
 };
 extern constinit SentKernels sent_kernels;
 

@@ -50,7 +50,7 @@ void* wrap(size_t row, void* real);
 // A function of the same library as `sibling`, else of any, or null.
 void* find_helper(const char* symbol, const void* sibling);
 
-// Changes when a library is unloaded, which may leave cached function pointers dangling.
+// Changes when a library is unloaded or a context ends, after which cached pointers and handles may dangle.
 extern constinit std::atomic<uint32_t> unload_epoch;
 
 // The next dlsym, which may be another tool's.

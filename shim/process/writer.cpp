@@ -30,6 +30,7 @@ struct Pool {
   // The header's `releases` when a search last found nothing; until that changes, dropping needs no search.
   std::atomic<uint64_t> full_at{kNotFull};
   std::atomic<uint32_t> seen_passes{0};
+  std::atomic<uint32_t> unanswered_wakes{0};
   std::atomic<uint32_t> seen_takeovers{0};
   std::atomic<int64_t> next_collector_check{0};
 };
@@ -39,11 +40,16 @@ constinit Pool pool;
 constinit wire::ThreadSlot overflow_slot{};
 
 void wake_collector() {
+  const wire::RingHeader& header = *process.ring.header;
+  const uint32_t passes = header.passes.load(std::memory_order_relaxed);
+  if (pool.seen_passes.exchange(passes) != passes) pool.unanswered_wakes.store(0);
+  const uint32_t unanswered = pool.unanswered_wakes.fetch_add(1);
+  // The system call costs as much as hundreds of records, so trust a collector that is polling for a while.
+  if (header.polling.load(std::memory_order_relaxed) != 0 && unanswered < kWakesPerLap / 4) return;
   const KeepErrno keep_errno;
   process.ring.ring_doorbell();
-  const uint32_t passes = process.ring.header->passes.load(std::memory_order_relaxed);
-  if (pool.seen_passes.exchange(passes) != passes) return;
-  // It has not answered the last wake: slow, stopped or dead.
+  if (unanswered == 0) return;
+  // It is slow, stopped or dead.
   const int64_t time = wire::clock_ns(CLOCK_MONOTONIC);
   if (time < pool.next_collector_check.load()) return;
   pool.next_collector_check.store(time + wire::kNsPerSecond / 2);

@@ -22,8 +22,7 @@ class Writer {
   template <class Record>
   [[gnu::always_inline]] void emit(const Record& record, wire::Tally tally) {
     if (append(record)) [[likely]] {
-      auto& published = slot_->published[tally];
-      published.store(published.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+      count(tally);
     } else {
       drop(tally);
     }
@@ -37,6 +36,18 @@ class Writer {
     }
     place(record, text);
     return true;
+  }
+
+  // For the hot path: room for a record to be built in place, or null. Nothing else may be written before commit().
+  template <class Record>
+  Record* reserve() {
+    return room_ >= sizeof(Record) ? reinterpret_cast<Record*>(cursor_) : nullptr;
+  }
+
+  void commit(size_t size, wire::Tally tally) {
+    if (room_ < size) return;  // the process forked meanwhile, and this is the child
+    publish(size);
+    count(tally);
   }
 
   // Gives back the chunk and the slot when the thread ends.
@@ -62,6 +73,15 @@ class Writer {
     const size_t size = size_of<Record>(text);
     header_of(*new (cursor_) Record(record)).size = size;
     if (!text.empty()) memcpy(cursor_ + sizeof record, text.data(), text.size());
+    publish(size);
+  }
+
+  void count(wire::Tally tally) {
+    auto& published = slot_->published[tally];
+    published.store(published.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+
+  void publish(size_t size) {
     cursor_ += size;
     room_ -= size;
     word_ += size;

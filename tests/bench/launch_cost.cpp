@@ -11,6 +11,7 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -20,6 +21,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
+using Kernels = std::array<CUfunction, 64>;  // launched in turn, as a model's layers are
 using Launch = decltype(&cuLaunchKernel);
 
 constexpr int kBatchCalls = 5000;
@@ -70,10 +72,11 @@ struct Method {
   std::vector<double> added_ns{};
 };
 
-[[gnu::noinline]] double time_batch(Launch launch, CUfunction kernel) {
+[[gnu::noinline]] double time_batch(Launch launch, const Kernels& kernels) {
   std::this_thread::sleep_for(kPause);
   const auto start = Clock::now();
-  for (int call = 0; call < kBatchCalls; ++call) launch(kernel, 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
+  for (int call = 0; call < kBatchCalls; ++call)
+    launch(kernels[call % kernels.size()], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
   return std::chrono::duration<double, std::nano>(Clock::now() - start).count() / kBatchCalls;
 }
 
@@ -89,7 +92,8 @@ int main() {
       mmap(nullptr, sizeof(FloorRing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
   if (fork() == 0) drain_floor_ring();
   use_device(0);
-  CUfunction kernel = load_kernel("nothing");
+  Kernels kernels{};
+  for (size_t index = 0; index < kernels.size(); ++index) kernels[index] = load_kernel(std::to_string(index).c_str());
 
   // dlvsym reaches the C library's own dlsym, and so the driver's own function.
   const auto true_dlsym = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
@@ -102,10 +106,10 @@ int main() {
   EXPECT(methods[1].launch != bare && methods[2].launch != bare);
 
   for (int round = -kWarmUpRounds; round < kRounds; ++round) {
-    const double bare_ns = time_batch(bare, kernel);
+    const double bare_ns = time_batch(bare, kernels);
     for (size_t turn = 0; turn < methods.size(); ++turn) {
       Method& method = methods[(turn + kWarmUpRounds + round) % methods.size()];
-      const double added_ns = time_batch(method.launch, kernel) - bare_ns;
+      const double added_ns = time_batch(method.launch, kernels) - bare_ns;
       if (round >= 0) method.added_ns.push_back(added_ns);
     }
   }

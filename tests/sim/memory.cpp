@@ -32,15 +32,17 @@ CUresult copy(const char* call, CUstream stream, uint64_t to, uint64_t from, siz
 // NCCL's uncleared padding can hold some other operation's buffer, so an address alone does not count.
 void find_marks(std::span<const uint64_t> words, std::set<uint64_t>& marks) {
   const auto word_at = [&](size_t index) { return index < words.size() ? words[index] : 0; };
+  const auto is_size = [](uint64_t word) { return word > 0 && word < kMarkBytes; };
   for (size_t index = 0; index < words.size(); ++index) {
     const uint64_t word = words[index];
     if (word == 0) continue;
-    // A collective has its two buffers side by side. A send or a receive has its size two words on.
     const std::optional mark = mark_of(word);
-    const uint64_t size = word_at(index + 2);
-    if (mark && (mark_of(word_at(index + 1)) == mark || (size > 0 && size < kMarkBytes))) marks.insert(*mark);
+    const bool is_collective = mark_of(word_at(index + 1)) == mark;  // its two buffers, side by side
+    const bool is_transfer = is_size(word_at(index + 2));
+    const bool is_fused_broadcast = word_at(index - 1) == 0 && is_size(word_at(index + 1)) && word_at(index + 2) == 0;
+    if (mark && (is_collective || is_transfer || is_fused_broadcast)) marks.insert(*mark);
     if (mark) continue;
-    // Before 2.22, those two store the address's high half first, on any 4-byte boundary.
+    // Before 2.22, a transfer stores its address's high half first, on any 4-byte boundary.
     for (const uint64_t swapped :
          {std::rotl(word, 32), (word & ~uint64_t{UINT32_MAX}) | (word_at(index + 1) & UINT32_MAX)}) {
       if (const std::optional old = mark_of(swapped)) marks.insert(*old);

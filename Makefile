@@ -15,10 +15,11 @@ endif
 
 NVIDIA_INCLUDES := $(addprefix -isystem ,$(shell scripts/find-nvidia nccl-include; scripts/find-nvidia cuda-include))
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-PROJECT_FLAGS = -std=c++20 -I. $(NVIDIA_INCLUDES) -DGPUTAP_VERSION='"$(VERSION)"' $(WARNINGS) -pthread
+PROJECT_FLAGS = -std=c++20 -I. $(NVIDIA_INCLUDES) -DFMT_HEADER_ONLY -DGPUTAP_VERSION='"$(VERSION)"' $(WARNINGS) -pthread
 COMPILE = $(CXX) $(PROJECT_FLAGS) $(TARGET_FLAGS) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread
-STORE_LIBS := -lzstd -lfmt -lrt
+# The collector starts with the job's LD_LIBRARY_PATH, where conda may have an older libstdc++.
+STORE_LIBS := -lzstd -lrt -static-libstdc++ -static-libgcc
 
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
 SHIM_OBJECTS := $(call objects,shim/*/*.cpp)

@@ -28,8 +28,6 @@ constexpr auto kPollWithoutInotify = 50ms;
 // inotify tells of a ring before it is ready, and of its closing before its lock is gone. So look again a few times.
 constexpr auto kSecondLook = 2ms;
 constexpr int kSecondLooks = 6;
-// A scheduler signals the job and its collector together. Wait for the job, to store its end.
-constexpr auto kGraceAfterSignal = 3s;
 
 Descriptor catch_signals() {
   sigset_t signals;
@@ -66,7 +64,7 @@ class Daemon {
         election_.resign();
         if (!elected || !adopt_rings()) break;
       }
-      if (stop_at_ && (sessions_.empty() || Clock::now() >= *stop_at_)) break;
+      if (stopping_) break;
       if (Clock::now() >= next_heartbeat_) write_states();
       wait_for_events();
     }
@@ -132,7 +130,7 @@ class Daemon {
 
   void wait_for_events() {
     for (bool woken = false; !woken;) {
-      auto until = std::min(next_heartbeat_, stop_at_.value_or(next_heartbeat_));
+      auto until = next_heartbeat_;
       if (!shm_watch_) until = std::min(until, Clock::now() + kPollWithoutInotify);
       if (second_looks_ > 0)
         until = std::min(until, Clock::now() + kSecondLook * (1 << (kSecondLooks - second_looks_)));
@@ -143,8 +141,10 @@ class Daemon {
                                      {shm_watch_.get(), POLLIN, 0}}};
       const int ready = poll(watched.data(), watched.size(), static_cast<int>(timeout.count()));
 
-      if (discard_input(signals_.get()) && !stop_at_) {
-        stop_at_ = Clock::now() + (options_.leaves_when_idle ? kGraceAfterSignal : 0s);
+      if (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) > 0) {
+        // A scheduler signals the job and its collector together, and the job may take long to save its work and end.
+        stopping_ = !options_.leaves_when_idle || signal.ssi_signo == SIGINT;
+        second_looks_ = kSecondLooks;
       }
       discard_input(done_.get());
       if (watched[2].revents != 0) stdin_open_ = discard_input(STDIN_FILENO);
@@ -182,7 +182,7 @@ class Daemon {
   bool stdin_open_;
   int second_looks_ = kSecondLooks;
   Clock::time_point next_heartbeat_;
-  std::optional<Clock::time_point> stop_at_;
+  bool stopping_ = false;
   std::map<std::string, std::unique_ptr<Session>> sessions_;
   std::set<std::string> given_up_;
   std::vector<std::filesystem::path> state_files_;

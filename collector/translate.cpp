@@ -43,6 +43,7 @@ void fill(Record& record, const wire::Operation& operation, const TickClock& clo
   fill_header(record, Kind::operation, operation.header, operation.header.time, clock);
   record.amount = operation.count;
   record.seq = operation.seq;
+  record.key = operation.own_buffer;
   record.stream = operation.stream;
   record.group = operation.group;
   record.index = operation.index;

@@ -9,7 +9,7 @@
 
 namespace gputap::store {
 
-constexpr const char* kMarkerName = "gputap.json";
+constexpr const char* kMarkerName = "gputap.format";
 
 // Makes the directory and its marker, where they are missing.
 void create_trace(const std::filesystem::path& trace);

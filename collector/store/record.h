@@ -39,8 +39,8 @@ struct Shape {
   int64_t tid = 0;
   uint64_t stream = 0;
   uint64_t subject = 0;  // a launch's kernel id, or the handle that a call names
-  uint64_t key = 0;
-  uint64_t amount = 0;  // an operation's count, or a copy's bytes
+  uint64_t key = 0;      // a launch's first argument word, or the buffer of a rank's transfer with itself
+  uint64_t amount = 0;   // an operation's count, or a copy's bytes
   int64_t device = 0;
   int64_t comm = 0;
   int64_t peer = 0;

@@ -38,12 +38,15 @@ void begin_operation(LibraryCall& call, const OperationArguments& arguments) {
   const std::optional<uint64_t> seq =
       communicator == nullptr || captured ? std::nullopt : take_seq(*communicator, arguments.role, arguments.peer);
   const bool has_windows = communicator != nullptr && communicator->has_windows.load(std::memory_order_relaxed);
+  const bool with_self = wire::is_point_to_point(arguments.role) && communicator != nullptr &&
+                         communicator->description.rank == arguments.peer;
   const uint8_t flags =
       call.flags | (captured ? wire::kCaptured : 0) | (seq ? wire::kHasSeq : 0) | (has_windows ? wire::kHasWindows : 0);
 
   const wire::Header header{.kind = wire::Kind::operation, .flags = flags, .api = call.api, .time = now()};
   show_call(writer.slot().library, call.api, header.time, arguments.stream, number_of(communicator));
-  writer.emit(wire::Operation{header, arguments.count, seq.value_or(0), arguments.stream, group.number, call.index,
+  writer.emit(wire::Operation{header, arguments.count, seq.value_or(0), arguments.stream,
+                              with_self ? as_number(arguments.buffer) : 0, group.number, call.index,
                               number_of(communicator), arguments.peer, arguments.dtype, arguments.reduction},
               wire::kOps);
 }

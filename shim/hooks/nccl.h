@@ -25,6 +25,7 @@ struct OperationArguments {
   int dtype;
   int reduction;
   int peer;
+  const void* buffer;
 };
 
 // Each begin is followed by the real call and then by end_library_call.
@@ -64,7 +65,8 @@ OperationArguments describe_operation(const Arguments&... arguments) {
           first_of<size_t>(0, arguments...),
           kTakes<ncclDataType_t, Arguments...> ? static_cast<int>(first_of(ncclInt8, arguments...)) : -1,
           kTakes<ncclRedOp_t, Arguments...> ? static_cast<int>(first_of(ncclSum, arguments...)) : -1,
-          kRole == wire::Role::wait_signal ? -1 : first_of<int>(-1, arguments...)};
+          kRole == wire::Role::wait_signal ? -1 : first_of<int>(-1, arguments...),
+          first_of<const void*>(first_of<void*>(nullptr, arguments...), arguments...)};
 }
 
 template <wire::Api api, class... Arguments>

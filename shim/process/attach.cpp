@@ -149,7 +149,10 @@ void ensure_collector() {
   if (!settings.start_collector || collector_starts == kMostCollectorStarts) return;
   try {
     if (wire::has_collector(wire::scope_of(settings.directory)) || wire::has_collector(wire::kAllScopes)) return;
-    ++collector_starts;
+    // One that is still loading has no lock yet either, so give a second its chance.
+    if (collector_starts++ == 2 && process.ring.header->passes.load() == 0) {
+      throw std::runtime_error("gputap-collector ends as soon as it starts (run it by hand to see why)");
+    }
     start_collector(settings.directory, ring_memory());
   } catch (const std::exception& error) {
     collector_starts = kMostCollectorStarts;

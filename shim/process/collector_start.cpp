@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -10,14 +11,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cinttypes>
 #include <csignal>
-#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
 
 #include "shim/loader/objects.h"
+#include "shim/process/memory_map.h"
+#include "shim/process/process_tree.h"
 
 namespace gputap::shim {
 namespace {
@@ -27,7 +28,9 @@ constexpr long kCloseRange = 436;  // the same on every architecture, and missin
 // The children below share the job's memory or copy one thread of it, so they make only raw system calls.
 struct Spawn {
   std::array<const char*, 5> arguments{};
+  std::array<const char*, 2> environment{};
   std::span<std::byte> ring;
+  std::array<std::array<uintptr_t, 2>, 16384> job_memory{};  // ranges that a keeper lets go of; the rest are empty
   int descriptor_limit = 0;
   int error = 0;
   alignas(16) std::array<std::byte, 32768> middle_stack;
@@ -44,8 +47,7 @@ int become_collector(void* argument) {
   Spawn& spawn = *static_cast<Spawn*>(argument);
   leave_job(spawn);
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
-  const std::array<const char*, 1> no_environment{};
-  syscall(SYS_execve, spawn.arguments[0], spawn.arguments.data(), no_environment.data());
+  syscall(SYS_execve, spawn.arguments[0], spawn.arguments.data(), spawn.environment.data());
   spawn.error = errno;
   return 1;
 }
@@ -69,8 +71,12 @@ int keep_collector(void* argument) {
   syscall(SYS_prctl, PR_SET_NAME, "gputap-keeper", 0, 0, 0);
   leave_job(spawn);
   const int pid = clone_collector(spawn);
+  // Or all that the job frees from now on would stay in use, as this copy's.
+  for (const auto& [begin, end] : spawn.job_memory) {
+    if (begin != end) syscall(SYS_madvise, begin, end - begin, MADV_DONTNEED);
+  }
   if (pid > 0) syscall(SYS_wait4, pid, nullptr, 0, nullptr);
-  return 0;
+  return static_cast<int>(syscall(SYS_exit, 0));  // no return: the stack's guard value has just been zeroed
 }
 
 bool adopts_orphans() {
@@ -79,25 +85,38 @@ bool adopts_orphans() {
 }
 
 // The loader's name for the shim may be relative to a directory that the job has left, so the kernel's comes first.
-std::string shim_path() {
+std::string collector_path(const std::vector<Mapping>& mappings) {
   const LoadedObject shim = own_object();
-  std::string path = shim.name;
-  const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
-  std::array<char, 4400> line{};
-  while (maps && fgets(line.data(), line.size(), maps.get()) != nullptr) {
-    const char* file = strchr(line.data(), '/');
-    if (file != nullptr && shim.contains(strtoumax(line.data(), nullptr, 16))) return {file, strcspn(file, "\n")};
+  const auto mapping = std::ranges::find_if(
+      mappings, [&](const Mapping& each) { return shim.contains(each.begin) && !each.path.empty(); });
+  const std::string path = mapping != mappings.end() ? mapping->path : shim.name;
+  return path.substr(0, path.rfind('/') + 1) + "../bin/gputap-collector";
+}
+
+// Shared memory, so that it is no part of what a keeper lets go of.
+std::shared_ptr<Spawn> make_spawn(const std::vector<Mapping>& mappings) {
+  void* memory = mmap(nullptr, sizeof(Spawn), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  std::shared_ptr<Spawn> spawn(new (memory) Spawn, [](Spawn* done) { munmap(done, sizeof *done); });
+  size_t count = 0;
+  for (const Mapping& mapping : mappings) {
+    if (mapping.is_private_data && count < spawn->job_memory.size())
+      spawn->job_memory[count++] = {mapping.begin, mapping.end};
   }
-  return path;
+  return spawn;
 }
 
 }  // namespace
 
 void start_collector(const std::string& directory, std::span<std::byte> ring) {
-  const std::string shim = shim_path();
-  const std::string program = shim.substr(0, shim.rfind('/') + 1) + "../bin/gputap-collector";
-  const auto spawn = std::make_unique<Spawn>();
+  const std::vector<Mapping> mappings = read_memory_map();
+  const std::string program = collector_path(mappings);
+  const std::shared_ptr<Spawn> spawn = make_spawn(mappings);
   spawn->arguments = {program.c_str(), "--auto", "-o", directory.c_str(), nullptr};
+  // Nothing else of the job's: where libraries come from modules, the collector needs this to load.
+  const char* library_path = find_variable("LD_LIBRARY_PATH");
+  const std::string variable = library_path != nullptr ? std::string("LD_LIBRARY_PATH=") + library_path : "";
+  if (library_path != nullptr) spawn->environment[0] = variable.c_str();
   spawn->ring = ring;
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -118,7 +137,8 @@ void start_collector(const std::string& directory, std::span<std::byte> ring) {
   if (middle > 0 && !keep) waitpid(middle, nullptr, static_cast<int>(__WCLONE));
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 
-  if (spawn->error != 0) throw std::runtime_error("cannot start " + program + ": " + strerror(spawn->error));
+  if (const int error = spawn->error; error != 0)
+    throw std::runtime_error("cannot start " + program + ": " + strerror(error));
 }
 
 }  // namespace gputap::shim

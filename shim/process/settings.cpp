@@ -63,6 +63,8 @@ constexpr std::array kVariables = std::to_array<Variable>({
     {"GPUTAP_QUIET", "0 or 1", "0", check_switch},
     {"GPUTAP_TIMING", "off, the only mode in this version", "off",
      [](const char* value, Settings&) { return is_one_of(value, {"off"}); }},
+    {"GPUTAP_STACKS", "off, as this version records no stacks", "off",
+     [](const char* value, Settings&) { return parse_switch(value) == false; }},
     {"GPUTAP_RING_SIZE", "a size from 256K to 1G", "4M",
      [](const char* value, Settings& settings) { return parse_size(value, 1U << 30, settings.ring_bytes); }},
     {"GPUTAP_MAX_SIZE", "a size of 256K or more, such as 500M", "1G",
@@ -92,7 +94,7 @@ void reject_name(const std::string& name) {
   const auto distance = [&](const Variable& variable) { return edit_distance(name, variable.name); };
   const Variable& nearest = *std::ranges::min_element(kVariables, {}, distance);
   const std::string hint = distance(nearest) <= 3 ? "; did you mean " + std::string(nearest.name) + "?" : "";
-  notice("%s is not a setting and is ignored%s", name.c_str(), hint.c_str());
+  notice("%s is not a setting of this version and is ignored%s", name.c_str(), hint.c_str());
 }
 
 void read_variable(std::string_view entry, Settings& settings) {

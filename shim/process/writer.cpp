@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "shim/process/guest.h"
+#include "shim/process/notice.h"
 
 namespace gputap::shim {
 
@@ -91,11 +92,16 @@ void notice_takeover() {
 }
 
 wire::ThreadSlot* claim_slot(uint32_t tid) {
-  for (uint32_t index = 0; index < process.ring.chunk_count; ++index) {
+  // An idle thread keeps its chunk, so some must be left over for the busy ones to move on to.
+  const uint32_t most_threads = process.ring.chunk_count - process.ring.chunk_count / 8;
+  for (uint32_t index = 0; index < most_threads; ++index) {
     wire::ThreadSlot& slot = process.ring.threads[index];
     uint32_t free = 0;
     if (slot.tid.load(std::memory_order_relaxed) == 0 && slot.tid.compare_exchange_strong(free, tid)) return &slot;
   }
+  static constinit std::atomic_flag said;
+  if (!said.test_and_set())
+    notice("more than %u threads make GPU calls; raise GPUTAP_RING_SIZE to record the rest", most_threads);
   return &overflow_slot;
 }
 

@@ -119,6 +119,7 @@ struct Operation {
   uint64_t count;
   uint64_t seq;
   uint64_t stream;
+  uint64_t own_buffer;  // of a send to this very rank or a receive from it, else 0
   uint32_t group;
   uint32_t index;  // from 1, within the group
   uint32_t comm;
@@ -148,6 +149,6 @@ struct Leave {
 
 static_assert(sizeof(Header) == 16 && sizeof(Thread) == 24 && sizeof(Gap) == 40 && sizeof(Name) == 32);
 static_assert(sizeof(Comm) == 72 && sizeof(Call) == 48 && sizeof(Launch) == 64 && sizeof(GroupLaunch) == 80);
-static_assert(sizeof(Operation) == 64 && sizeof(Enter) == 32 && sizeof(Leave) == 32);
+static_assert(sizeof(Operation) == 72 && sizeof(Enter) == 32 && sizeof(Leave) == 32);
 
 }  // namespace gputap::wire

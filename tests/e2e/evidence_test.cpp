@@ -234,7 +234,7 @@ TEST_CASE("short threads share chunks, and are stored in the order in which they
 
 TEST_CASE("threads beyond the ring's slots lose their records, and that is counted") {
   const Sandbox box;
-  box.output_of("GPUTAP_RING_SIZE=256K traced steps threads=60");
+  CHECK_CONTAINS(box.run("GPUTAP_RING_SIZE=256K traced steps threads=60").err, "more than 25 threads make GPU calls");
   CHECK(stored_plus_lost(box.report()) == 120000);
 }
 
@@ -285,4 +285,17 @@ TEST_CASE("a collector with no directory serves all of a user's traces") {
     while compgen -G "/dev/shm/*.ring" >/dev/null; do sleep 0.01; done; kill $!; wait $!; ls /dev/shm')sh";
   CHECK(box.output_of(box.unshare() + script).empty());
   CHECK(pick(box.report("early one two")["processes"].items, {"launches"}) == Words{"1", "2", "3"});
+}
+
+TEST_CASE("a job's own collector outlasts a SIGTERM, to store the job's end") {
+  const Sandbox box;
+  const auto job = box.start("exec traced steps launch=1 wait launch=2 wait launch=4");
+  wait_until("there is a state file", [&] { return box.run("ls trace/*.state").status == 0; });
+  const std::string collector = Json::parse(box.output_of("cat trace/*.state"))["pid"].text;
+  box.output_of("kill -TERM " + collector);
+  job->type("\n");
+  wait_until("it has stored more", [&] { return stored_so_far(box) == 3; });
+  job->finish();
+  box.await_clean_shm();
+  CHECK(stored_so_far(box) == 7);
 }

@@ -124,3 +124,16 @@ TEST_CASE("a notice on a closed pipe does not end the job") {
   CHECK(Sandbox().run("GPUTAP_OUT=/dev/null/x python3 -c '" + closed_pipe + "' traced steps launch=1 exit=7").status ==
         7);
 }
+
+TEST_CASE("the process that keeps a subreaper's collector holds none of the job's memory") {
+  const Sandbox box;
+  const auto job = box.start("exec traced steps subreaper allocate=200 launch=1 wait");
+  job->await("waiting");
+  const std::string keeper = box.output_of("cat /proc/" + std::to_string(job->pid()) + "/task/*/children");
+  wait_until("it is small", [&] {
+    return std::stoi(box.output_of("awk '/^VmRSS/ { print $2 }' /proc/" + std::to_string(std::stoi(keeper)) +
+                                   "/status")) < 20'000;
+  });
+  CHECK(job->finish().status == 0);
+  box.await_clean_shm();
+}

@@ -92,11 +92,11 @@ TEST_CASE("a missing, foreign or newer trace gets a clear error and status 2") {
   check_refused(box, "", "there is no trace in the current directory");
   check_refused(box, "nowhere", "cannot open the trace nowhere: No such file or directory");
   box.write("notes/todo.txt", "");
-  check_refused(box, "notes", "notes is not a gputap trace: it has no gputap.json");
+  check_refused(box, "notes", "notes is not a gputap trace: it has no gputap.format");
   check_refused(box, "notes/todo.txt", "is not a gputap trace: it is a file");
-  box.write("other/gputap.json", "[1, 2");
+  box.write("other/gputap.format", "[1, 2");
   check_refused(box, "other", "does not name the format");
-  box.write("future/gputap.json", R"({"format": "gputap-trace", "version": 2})");
+  box.write("future/gputap.format", R"({"format": "gputap-trace", "version": 2})");
   check_refused(box, "future",
                 "future is in trace format 2, which is newer than this gputap reads (1); upgrade gputap");
 
@@ -110,7 +110,7 @@ TEST_CASE("a marker that was saved in another encoding reads the same") {
   CHECK(box.run("sim gputap run steps launch=1").status == 0);
   for (const std::string encoding : {"UTF-8", "UTF-16LE", "UTF-16BE"}) {
     box.output_of(R"(printf '\xef\xbb\xbf{\r\n"version": 1,\r\n"format": "gputap-trace"}\r\n' | iconv -f UTF-8 -t )" +
-                  encoding + " > trace/gputap.json");
+                  encoding + " > trace/gputap.format");
     CHECK(box.report()["launches"].number() == 1);
   }
 }

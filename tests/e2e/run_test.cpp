@@ -129,3 +129,20 @@ TEST_CASE("a second job in the same directory adds a run, and overwrites nothing
   CHECK(outcome.status == 2);
   CHECK_CONTAINS(outcome.err, "there is no run 3");
 }
+
+TEST_CASE("a signal to the whole process group reaches the command once") {
+  const Sandbox box;
+  // Real-time signals queue, so a second copy cannot hide behind the first.
+  box.write("command.py", R"(import signal
+awaited = [signal.SIGRTMIN, signal.SIGRTMIN + 1]
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print("ready", flush=True)
+while signal.sigwait(awaited) == signal.SIGRTMIN:
+    print("got", flush=True)
+)");
+  const auto job = box.start("exec gputap run -- python3 command.py");
+  job->await("ready");
+  REQUIRE(kill(-job->pid(), SIGRTMIN) == 0);
+  job->signal(SIGRTMIN + 1);
+  CHECK(job->finish().out == "ready\ngot\n");
+}

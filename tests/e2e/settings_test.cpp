@@ -1,6 +1,8 @@
 // The variables, and what happens when tracing cannot be set up.
 #include <unistd.h>
 
+#include <csignal>
+
 #include "tests/support/sandbox.h"
 
 namespace {
@@ -45,7 +47,8 @@ TEST_CASE("with a trace directory that cannot be written, the job runs untraced"
 
 TEST_CASE("a misspelled setting gets one line, and its default") {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"GPUTAP_RINGSIZE=8M", "GPUTAP_RINGSIZE is not a setting and is ignored; did you mean GPUTAP_RING_SIZE?"},
+      {"GPUTAP_RINGSIZE=8M",
+       "GPUTAP_RINGSIZE is not a setting of this version and is ignored; did you mean GPUTAP_RING_SIZE?"},
       {"GPUTAP_RING_SIZE=4X", "GPUTAP_RING_SIZE=4X is not valid: expected a size from 256K to 1G; using 4M"},
       {"GPUTAP_RING_SIZE=1", "GPUTAP_RING_SIZE=1 is not valid"},
       {"GPUTAP_MAX_SIZE=99999999999999T", "GPUTAP_MAX_SIZE=99999999999999T is not valid"},
@@ -111,4 +114,14 @@ TEST_CASE("a trace keeps only the listed variables, and no secret argument") {
   CHECK(process["environment"]["LOCAL_RANK"].text == "3");
   CHECK(process["command"].items.back().text == "m");
   CHECK(!contains(box.output_of("gputap export --format jsonl trace"), "hunter2"));
+}
+
+TEST_CASE("a collector that cannot run gets one notice, once the job is busy enough to need it") {
+  const Sandbox box;
+  box.write("bin/gputap-collector", "#!/bin/sh\nexit 127\n");
+  const auto job =
+      box.start("chmod +x bin/*; cp -r $BUILD/lib .; SHIM=$PWD/lib/libgputap.so exec traced steps forever=count 2>&1");
+  job->await("gputap-collector ends as soon as it starts");
+  job->signal(SIGKILL);
+  CHECK(split_lines(job->finish().out).size() == 2);
 }

@@ -254,3 +254,15 @@ TEST_CASE("a one-sided operation is recorded even when NCCL refuses it") {
                {"exact reduce"});
   });
 }
+
+TEST_CASE("a rank's copy to itself in place has no kernel, but its stream counts") {
+  for_each_nccl(22, [](const NcclRelease& release) {
+    const auto scripts = two_ranks([](Script& script, int rank) {
+      const Op send{.call = "ncclSend", .comm = kA, .stream = kStream2, .peer = rank};
+      const Op copy{.call = "ncclRecv", .comm = kA, .stream = kStream2, .peer = rank};
+      const Op in_place{.call = "ncclRecv", .comm = kA, .stream = kStream2, .peer = rank, .in_place = true};
+      script.group({{"ncclAllReduce", kA}, send, in_place}).group({send, in_place}).group({send, in_place, send, copy});
+    });
+    check_tags(release, scripts, {"exact all_reduce", "exact send recv"});
+  });
+}

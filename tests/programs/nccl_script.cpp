@@ -145,7 +145,8 @@ std::map<std::string, Command> other_commands() {
   };
 }
 
-// Its numbers are the communicator, stream, count, type, reduction, root or peer, and mark.
+// Its numbers are the communicator, stream, count, type, reduction, root or peer, and mark. A negative mark
+// receives into the buffer of the operation before.
 ncclResult_t operation(const std::string& call, const Numbers& n) {
   ncclComm_t comm = comms[n[0]];
   CUstream stream = stream_of(n[1]);
@@ -153,8 +154,8 @@ ncclResult_t operation(const std::string& call, const Numbers& n) {
   const auto type = static_cast<ncclDataType_t>(n[3]);
   const auto reduction = static_cast<ncclRedOp_t>(n[4]);
   const int peer = n[5];
-  auto* in = reinterpret_cast<char*>(sim::marked_buffer(n[6]));
-  char* out = in + sim::kMarkBytes / 2;
+  auto* in = reinterpret_cast<char*>(sim::marked_buffer(n[6] < 0 ? -n[6] - 1 : n[6]));
+  char* out = n[6] < 0 ? in : in + sim::kMarkBytes / 2;
   const ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
 #define WITH_CONFIG(name, ...)                                               \
   if (call == #name) return name(in, out, count, __VA_ARGS__, comm, stream); \

@@ -23,6 +23,7 @@ namespace {
 
 CUfunction kernel = nullptr;
 unsigned launched = 0;
+std::vector<char> ballast;
 std::atomic<int> child_signals{0};
 
 // The grid's width numbers the launches from 1, so that a test can tell which are in the trace.
@@ -124,6 +125,7 @@ std::map<std::string, Step> all_steps(char** argv) {
        [](const std::string&) {
          for (int fd = 3; fd < 1024; ++fd) close(fd);
        }},
+      {"allocate", [](const std::string& mebibytes) { ballast.assign(std::stoul(mebibytes) << 20, 1); }},
       {"subreaper", [](const std::string&) { EXPECT(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0); }},
       {"count_sigchld", [](const std::string&) { EXPECT(signal(SIGCHLD, [](int) { ++child_signals; }) != SIG_ERR); }},
       {"childless",

@@ -153,7 +153,8 @@ Script& Script::add(const std::string& command, const std::vector<int>& numbers)
 Script& Script::op(const Op& op, bool must_fail) {
   const int mark = static_cast<int>(ops.size());
   ops.push_back(op);
-  return add((must_fail ? "!" : "") + op.call, {op.comm, op.stream, op.count, op.dtype, op.reduction, op.peer, mark});
+  return add((must_fail ? "!" : "") + op.call,
+             {op.comm, op.stream, op.count, op.dtype, op.reduction, op.peer, op.in_place ? -mark : mark});
 }
 
 Script& Script::group(const std::vector<Op>& group_ops, const std::string& end) {

@@ -30,7 +30,8 @@ struct Op {
   int count = 4096;
   Dtype dtype = kFloat32;
   Reduction reduction = kSum;
-  int peer = 0;  // or the root
+  int peer = 0;           // or the root
+  bool in_place = false;  // a receive into the buffer of the send just before it
 };
 
 // One process's calls.

@@ -11,6 +11,9 @@ TEST_CASE("arguments that look like secrets are masked") {
         Words{"sh", "-c", "serve --token *** --n 2; AWS_SECRET_ACCESS_KEY=*** run"});
   CHECK(mask_secrets({R"({"api_key": "abc", "n": 1})", "Authorization: Bearer abc"}) ==
         Words{R"({"api_key": ***, "n": 1})", "Authorization: Bearer ***"});
+  CHECK(
+      mask_secrets({"--api-key", "k1", "k2", "--db-pass", "p", "--secret_id=s", "--token=" + std::string(4000, 'x')}) ==
+      Words{"--api-key", "***", "***", "--db-pass", "***", "--secret_id=***", "--token=***"});
   CHECK(mask_secrets({"s3://me:pw@bucket/x", "hf_0123456789abcdefghij"}) == Words{"s3://***@bucket/x", "***"});
 }
 

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "collector/store/file.h"
+#include "tools/commands/signal_witness.h"
 
 namespace gputap::commands {
 namespace {
@@ -34,16 +35,16 @@ sigset_t relayed_signals() {
 }
 
 int relay_signals_until_exit(pid_t child, const sigset_t& signals) {
+  // After the child, so that it has got nothing that the child has not.
+  const SignalWitness witness;
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t info{};
     const int signal = sigwaitinfo(&signals, &info);
     if (signal < 0 || signal == SIGCHLD) continue;
-    // The terminal sends these to the whole foreground group, so the child has its own. A hang-up it sends only to the
-    // session's leader.
-    const bool from_terminal =
-        info.si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
-    if (!from_terminal && info.si_pid != child) kill(child, signal);
+    // One sent to the whole group, as Ctrl-C is, has reached the child already, and a second often means "force quit".
+    const bool child_has_it = witness.also_got(signal) && getpgid(child) == getpgrp();
+    if (!child_has_it && info.si_pid != child) kill(child, signal);
   }
   return status;
 }

@@ -49,7 +49,11 @@ pid_t spawn_collector(std::vector<std::string> arguments, CollectorUse use, int 
 void collect_rings(const fs::path& trace) {
   if (store::list_rings(store::scope_of_trace(trace)).empty()) return;
   try {
-    waitpid(spawn_collector({"--once", "-o", fs::absolute(trace)}, CollectorUse::foreground), nullptr, 0);
+    int status = 0;
+    waitpid(spawn_collector({"--once", "-o", fs::absolute(trace)}, CollectorUse::foreground), &status, 0);
+    // If it only failed, it has said why.
+    if (WIFSIGNALED(status))
+      throw store::TraceError(fmt::format("gputap-collector died of signal {}", WTERMSIG(status)));
   } catch (const store::TraceError& error) {
     fmt::print(stderr, "gputap: {}; the newest records may be missing\n", error.what());
   }

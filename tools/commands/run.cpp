@@ -90,7 +90,9 @@ void print_summary(const fs::path& directory, int64_t started_ns, int wait_statu
   if (trace.processes.empty()) {
     const bool never_started =
         WIFEXITED(wait_status) && (WEXITSTATUS(wait_status) == 126 || WEXITSTATUS(wait_status) == 127);
-    if (!never_started) say("no GPU calls were recorded");
+    const std::string enable = variable("GPUTAP_ENABLE");
+    if (!never_started)
+      say("no GPU calls were recorded" + (enable.empty() || enable == "1" ? "" : ", with GPUTAP_ENABLE=" + enable));
     return;
   }
   const std::string text =

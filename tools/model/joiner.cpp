@@ -100,8 +100,11 @@ void Joiner::add_operation(const Record& record, const wire::ApiInfo& api) {
   const std::shared_ptr<Held> held = hold(std::move(operation), record.group);
   Group& group = groups_[record.group];
   group.held.push_back(held);
-  group.facts.operations.push_back(
-      {{held, &std::get<Operation>(held->event)}, record.index, record.comm, record.has(wire::kHasWindows)});
+  group.facts.operations.push_back({{held, &std::get<Operation>(held->event)},
+                                    record.index,
+                                    record.comm,
+                                    record.has(wire::kHasWindows),
+                                    record.key});
   open_call(record, held);
 }
 

@@ -1,6 +1,7 @@
 #include "tools/model/tagging.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -17,6 +18,7 @@ using Launched = GroupFacts::Launched;
 constexpr int64_t kLaunchesOnUserStream = 21500;
 constexpr int64_t kOneRankRunsAtOnce = 21900;
 constexpr int64_t kDropsEmptyCollectives = 22000;
+constexpr int64_t kSkipsCopiesInPlace = 22200;
 // Up to here it is tested to pick, of the streams that a communicator was given, the last to be given for the first
 // time.
 constexpr int64_t kStreamRuleBefore = 23300;
@@ -56,7 +58,29 @@ bool may_use_copy_engine(const GroupFacts::Queued& queued) {
   return queued.has_windows && (role == all_gather || role == all_to_all || role == gather || role == scatter);
 }
 
+// A rank's sends to itself pair off in order with its receives from itself. NCCL skips a pair that has one buffer.
+std::set<const Operation*> copies_in_place(const GroupFacts& group) {
+  std::map<int64_t, std::array<std::vector<const GroupFacts::Queued*>, 2>> with_self;  // sends, then receives
+  for (const GroupFacts::Queued& queued : group.operations) {
+    const Operation& operation = *queued.operation;
+    if (wire::is_point_to_point(operation.api->role) && operation.comm != nullptr &&
+        operation.comm->rank == operation.peer && version_of(operation.comm) >= kSkipsCopiesInPlace) {
+      with_self[queued.comm_number][operation.api->role == wire::Role::send ? 0 : 1].push_back(&queued);
+    }
+  }
+  std::set<const Operation*> skipped;
+  for (const auto& [comm, transfers] : with_self) {
+    const auto& [sends, recvs] = transfers;
+    for (size_t pair = 0; pair < std::min(sends.size(), recvs.size()); ++pair) {
+      if (sends[pair]->own_buffer == recvs[pair]->own_buffer)
+        skipped.insert({sends[pair]->operation.get(), recvs[pair]->operation.get()});
+    }
+  }
+  return skipped;
+}
+
 std::vector<Member> members_of(const GroupFacts& group) {
+  const std::set<const Operation*> skipped = copies_in_place(group);
   std::vector<Member> members;
   for (const GroupFacts::Queued& queued : group.operations) {
     const Operation& operation = *queued.operation;
@@ -65,7 +89,8 @@ std::vector<Member> members_of(const GroupFacts& group) {
     auto member = std::ranges::find(members, queued.comm_number, &Member::number);
     if (member == members.end()) member = members.insert(member, {queued.comm_number, operation.comm, {}, {}});
     if (std::ranges::count(member->streams, operation.stream) == 0) member->streams.push_back(operation.stream);
-    // One-sided operations have no kernel, but their streams count.
+    // Skipped and one-sided operations have no kernel, but their streams count.
+    if (skipped.contains(&operation)) continue;
     const wire::Role role = operation.api->role;
     if (wire::is_collective(role) || wire::is_point_to_point(role)) member->operations.push_back(queued.operation);
     member->is_doubtful |= may_use_copy_engine(queued) || operation.comm == nullptr || !operation.comm->nranks;

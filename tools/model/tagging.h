@@ -16,6 +16,7 @@ struct GroupFacts {
     uint64_t index;
     int64_t comm_number;
     bool has_windows;
+    uint64_t own_buffer;  // of a rank's transfer with itself
   };
   struct Launched {
     std::shared_ptr<Launch> launch;

@@ -54,7 +54,11 @@ std::string headline(const model::Trace& trace, const Summary& summary) {
 }
 
 std::string collectives(const Summary& summary, const TextLayout& layout) {
-  if (summary.sizes.empty()) return "\nNo collectives ran.\n";
+  if (summary.sizes.empty()) {
+    return summary.graph_launches > 0
+               ? "\nNo collectives were recorded outside graph replays, whose contents are not counted.\n"
+               : "\nNo collectives were recorded.\n";
+  }
   const Table table({{"Collective", left},
                      {"size", right},
                      {"comm", left},

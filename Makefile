@@ -13,7 +13,10 @@ ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
 MAKEFLAGS += -j$(JOBS)
 endif
 
-NVIDIA_INCLUDES := $(addprefix -isystem ,$(shell scripts/find-nvidia nccl-include; scripts/find-nvidia cuda-include))
+HASH := \#
+# Relative where it is in the checkout, whose own path may have spaces.
+nvidia = $(shell path=$$(scripts/find-nvidia $(1)); echo "$${path$(HASH)"$$PWD"/}")
+NVIDIA_INCLUDES := $(addprefix -isystem ,$(call nvidia,nccl-include) $(call nvidia,cuda-include))
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 PROJECT_FLAGS = -std=c++20 -I. $(NVIDIA_INCLUDES) -DFMT_HEADER_ONLY -DGPUTAP_VERSION='"$(VERSION)"' $(WARNINGS) -pthread
 COMPILE = $(CXX) $(PROJECT_FLAGS) $(TARGET_FLAGS) $(CPPFLAGS) $(CXXFLAGS)

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -55,7 +56,7 @@ class Drainer {
     uint64_t time;
     uint64_t serial;
     uint32_t chunk;
-    auto operator<=>(const Head&) const = default;
+    bool operator>(const Head& other) const { return std::tie(time, serial) > std::tie(other.time, other.serial); }
   };
 
   void look_at_chunks();

@@ -7,7 +7,7 @@ NCCL_RELEASES ?= 2.13.4 $(NEWEST_NCCL)
 TESTS ?=
 
 NEWEST_NCCL_HOME := .deps/nccl-$(NEWEST_NCCL)/nvidia/nccl
-NCCL_LIB = $(shell scripts/find-nvidia nccl-lib)/libnccl.so.2
+NCCL_LIB = $(call nvidia,nccl-lib)/libnccl.so.2
 SIM_DRIVER := $(BUILD)/sim/libcuda.so.1
 SIM := $(SIM_DRIVER) $(BUILD)/sim/libnvidia-ml.so.1
 SIM_OBJECTS := $(filter-out %/nvml.o,$(call objects,tests/sim/*.cpp))
@@ -39,7 +39,7 @@ bench:
 lint:
 	@scripts/setup lint
 	@scripts/setup nccl $(NEWEST_NCCL)
-	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include -std=c++20 -I. -DGPUTAP_VERSION='""' $(WARNINGS)
+	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include $(filter-out -DFMT_HEADER_ONLY,$(PROJECT_FLAGS))
 
 format:
 	@scripts/setup lint

@@ -35,7 +35,7 @@ void check_trace(const fs::path& trace) {
   };
   if (!fs::is_directory(status)) throw foreign("it is a file, and a trace is a directory");
 
-  const std::optional<rapidjson::Document> marker = read_json(trace / kMarkerName);
+  const std::unique_ptr marker = read_json(trace / kMarkerName);
   if (!marker) throw foreign(list_directory(trace).empty() ? "it is empty" : fmt::format("it has no {}", kMarkerName));
   const int64_t version = number_in(*marker, "version");
   if (text_in(*marker, "format") != kFormatName || version < 1) {

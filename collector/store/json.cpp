@@ -25,12 +25,12 @@ bool is_ascii(std::string_view text) {
 
 }  // namespace
 
-std::optional<rapidjson::Document> read_json(const std::filesystem::path& path) {
+std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path) {
   const std::optional<std::string> bytes = read_file(path, kMostJsonBytes);
-  if (!bytes) return std::nullopt;
+  if (!bytes) return nullptr;
   rapidjson::MemoryStream memory(bytes->data(), bytes->size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> decoded(memory);
-  std::optional<rapidjson::Document> document(std::in_place);
+  auto document = std::make_unique<rapidjson::Document>();
   document->ParseStream<rapidjson::kParseIterativeFlag, rapidjson::AutoUTF<unsigned>>(decoded);
   return document;
 }

@@ -8,14 +8,15 @@
 #include <concepts>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace gputap::store {
 
-// A small file in any Unicode encoding. Nothing if it does not exist, and a null document if it is not JSON.
-std::optional<rapidjson::Document> read_json(const std::filesystem::path& path);
+// A small file in any Unicode encoding. Null if it does not exist, and a JSON null if it is not JSON.
+std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path);
 
 // An object's member, or 0, "" or an empty array if there is none of that type.
 int64_t number_in(const rapidjson::Value& object, const char* key);

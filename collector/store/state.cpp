@@ -62,7 +62,7 @@ void write_state(const std::filesystem::path& path, const CollectorState& state)
 std::vector<CollectorState> read_states(const std::filesystem::path& trace) {
   std::vector<CollectorState> states;
   for (const std::filesystem::path& path : list_directory(trace)) {
-    const std::optional<rapidjson::Document> file = path.extension() == kStateSuffix ? read_json(path) : std::nullopt;
+    const std::unique_ptr file = path.extension() == kStateSuffix ? read_json(path) : nullptr;
     if (!file) continue;
     CollectorState& state = states.emplace_back();
     state.place = text_in(*file, "place");

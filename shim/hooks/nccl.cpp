@@ -76,9 +76,10 @@ void end_library_call(const LibraryCall& call, ncclResult_t result) {
       {wire::Kind::leave, call.flags, call.api, 0, static_cast<int16_t>(result)}, group_of(call), call.index, 0, 0};
   context.group.current_operation = 0;
   if ((call.flags & wire::kClosesGroup) != 0) {
+    const bool made_communicators = context.group.makes_communicators;
     end_group(leave);
     settle_seqs(wire::nccl_accepted(result) && call.api != wire::Api::ncclGroupSimulateEnd_hook);
-    if (expects_communicators.load(std::memory_order_relaxed)) adopt_communicators(call.real);
+    if (made_communicators) adopt_communicators(call.real);
   }
   leave.header.time = now();  // after the counts were read, so every launch that they include is ordered before it
   clear_call(writer.slot().library);
@@ -91,6 +92,7 @@ void after_creation(const LibraryCall& call, Creation creation, ncclResult_t res
       expect_communicator(creation.origin, call.api, creation.location + index);
       ++creation.origin.rank;
     }
+    context.group.makes_communicators = context.group_depth > 0;
     const bool finished = result == ncclSuccess && context.group_depth == 0 && creation.count > 0;
     adopt_communicators(call.real, std::span(creation.location, finished ? creation.count : 0));
   }

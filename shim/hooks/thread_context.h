@@ -21,6 +21,7 @@ struct Group {
   uint32_t launches = 0;           // until there is a handover, which then counts them
   uint32_t helpers = 0;
   bool closing = false;
+  bool makes_communicators = false;
   Handover* handover = nullptr;
 };
 

@@ -30,6 +30,7 @@ constexpr uint32_t kRingVersion = 1;
 constexpr size_t kChunkBytes = 8192;
 constexpr size_t kCommSlots = 256;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each writer has cache lines of its own
 struct RingHeader {
   // Written once by the process. The release store of `magic` publishes them. The first two fields never move.
   std::atomic<uint64_t> magic;

@@ -84,7 +84,7 @@ class Generator {
     }
   }
 
-  void add_exchange(const Clique& clique, Op op) {
+  void add_exchange(const Clique& clique, const Op& op) {
     const int size = static_cast<int>(clique.members.size());
     const int distance = below(size);
     for (int rank = 0; rank < size; ++rank) {
@@ -119,6 +119,17 @@ Generator all_ranks_in_one_process(int seed, int minor) {
   return {seed, minor, {script}, {{{{0, 10}, {0, 11}, {0, 12}}}, {{{0, 20}, {0, 21}}}, {{{0, 31}}}}};
 }
 
+// That is, each list of candidates is one communicator's, and stands on more than one kernel.
+void check_only_split_groups_are_candidates(const Lines& launches) {
+  std::map<Words, int> kernels;
+  for (const Json& launch : where(launches, "tag", "candidates")) {
+    const Words owners = pick(launch["ops"].items, {"comm", "rank"});
+    CHECK(owners == Words(owners.size(), owners.at(0)));
+    ++kernels[pick(launch["ops"].items, {"comm", "rank", "op", "seq", "peer"})];
+  }
+  for (const auto& [operations, count] : kernels) CHECK(count > 1);
+}
+
 // RANDOM_SEEDS=N tries more.
 void check_programs(const NcclRelease& release, Generator (*make)(int, int), const ScriptOptions& options = {}) {
   const char* wanted = getenv("RANDOM_SEEDS");
@@ -129,7 +140,7 @@ void check_programs(const NcclRelease& release, Generator (*make)(int, int), con
     const std::vector<Script> scripts = make(seed + 1000 * release.minor, release.minor).generate(seen_alone);
     for (const TracedScript& traced : trace_scripts(box, release, scripts, options)) {
       CHECK(where(traced.launches, "tag", "exact").size() > kSteps / 2);
-      if (seen_alone) CHECK(where(traced.launches, "tag", "candidates").empty());
+      if (seen_alone) check_only_split_groups_are_candidates(traced.launches);
     }
   }
 }

@@ -86,7 +86,8 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* statu
 
 CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destructor, unsigned /*references*/,
                             unsigned /*flags*/) {
-  return answer(object, reinterpret_cast<CUuserObject>(new std::shared_ptr<void>(data, destructor)));
+  *object = reinterpret_cast<CUuserObject>(new std::shared_ptr<void>(data, destructor));
+  return CUDA_SUCCESS;
 }
 
 // Only as NCCL uses it, to move its one reference.
@@ -98,7 +99,8 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned /*
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
-  return answer(executable, reinterpret_cast<CUgraphExec>(new Graph(*reinterpret_cast<Graph*>(graph))));
+  *executable = reinterpret_cast<CUgraphExec>(new Graph(*reinterpret_cast<Graph*>(graph)));
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {

@@ -75,7 +75,7 @@ CUresult launch(const void* host_stub, dim3 grid, dim3 block, void** parameters,
 
 CUresult launch_ex(const cudaLaunchConfig_t* config, const void* host_stub, void** parameters) {
   static const auto real = driver<decltype(&cuLaunchKernelEx)>("cuLaunchKernelEx");
-  const auto [grid, block, shared_bytes, stream, attributes, attribute_count] = *config;
+  auto [grid, block, shared_bytes, stream, attributes, attribute_count] = *config;
   const CUlaunchConfig same{grid.x, grid.y,  grid.z, block.x, block.y, block.z, static_cast<unsigned>(shared_bytes),
                             stream, nullptr, 0};
   CUfunction function = nullptr;

@@ -11,5 +11,7 @@ decltype(cuLaunchKernel) cuLaunchKernel_ptsz;
 decltype(cuLaunchKernelEx) cuLaunchKernelEx_ptsz;
 decltype(cuLaunchCooperativeKernel) cuLaunchCooperativeKernel_ptsz;
 decltype(cuStreamSynchronize) cuStreamSynchronize_ptsz;
+#if CUDA_VERSION < 13000
 CUresult cuCtxSynchronize_v2(CUcontext context);
+#endif
 }

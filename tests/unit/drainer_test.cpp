@@ -128,7 +128,7 @@ TEST_CASE("under pressure chunks are freed early, and counted as lost if the col
 }
 
 TEST_CASE("whatever is scribbled on a ring's chunks, nothing goes uncounted") {
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
+  std::mt19937 random(1);
   int rings_with_loss = 0;
   for (int trial = 0; trial < 300; ++trial) {
     TestRing ring;

@@ -133,7 +133,7 @@ TEST_CASE("whichever records are lost, no exact tag is wrong") {
                                           : Records{launch(group, 7), launch(group, 7), closed(group, 2, 2)};
     std::ranges::copy(two_queued(group, 1, 1, ending), std::back_inserter(whole));
   }
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
+  std::mt19937 random(1);
   int exact = 0;
   for (int trial = 0; trial < 50; ++trial) {
     Records kept = whole;

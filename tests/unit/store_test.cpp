@@ -59,7 +59,7 @@ std::pair<uint64_t, uint64_t> stored_and_lost(const ProcessReader& reader) {
 }  // namespace
 
 TEST_CASE("any records come back from a block as they went in") {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp)
+  std::mt19937_64 random(1);
   RecordEncoder encoder;
   for (int block = 0; block < 3; ++block) {
     std::vector<Record> records(1000);

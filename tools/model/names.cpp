@@ -37,7 +37,8 @@ const Dtype* find_dtype(int64_t dtype) { return dtype >= 0 && dtype < std::ssize
 
 std::optional<std::string_view> dtype_name(int64_t dtype) {
   if (dtype < 0) return std::nullopt;
-  return find_dtype(dtype) != nullptr ? find_dtype(dtype)->name : kUnknown;
+  const Dtype* known = find_dtype(dtype);
+  return known != nullptr ? known->name : kUnknown;
 }
 
 std::optional<std::string_view> reduction_name(int64_t reduction) {

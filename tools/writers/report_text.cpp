@@ -116,7 +116,7 @@ std::string processes(const model::Trace& trace, const Summary& summary, const T
   std::vector<analysis::ProcessRow> rows = summary.processes;
   if (!layout.everything && rows.size() > kProcessRows + 1) {
     // The ones in trouble must not be among those left out.
-    std::ranges::stable_partition(rows, [](const analysis::ProcessRow& row) {
+    std::stable_partition(rows.begin(), rows.end(), [](const analysis::ProcessRow& row) {
       return row.process->status == model::Status::cut || store::sum(row.lost) > 0 || !row.unfinished.empty();
     });
   }

@@ -15,7 +15,7 @@ endif
 
 HASH := \#
 # Relative where it is in the checkout, whose own path may have spaces.
-nvidia = $(shell path=$$(scripts/find-nvidia $(1)); echo "$${path$(HASH)"$$PWD"/}")
+nvidia = $(shell path=$$(scripts/find-nvidia $(1)); echo "$${path$(HASH)"$$(pwd -P)"/}")
 NVIDIA_INCLUDES := $(addprefix -isystem ,$(call nvidia,nccl-include) $(call nvidia,cuda-include))
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 PROJECT_FLAGS = -std=c++20 -I. $(NVIDIA_INCLUDES) -DFMT_HEADER_ONLY -DGPUTAP_VERSION='"$(VERSION)"' $(WARNINGS) -pthread

@@ -28,7 +28,7 @@ bool is_ascii(std::string_view text) {
 std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path) {
   const std::optional<std::string> bytes = read_file(path, kMostJsonBytes);
   if (!bytes) return nullptr;
-  rapidjson::MemoryStream memory(bytes->data(), bytes->size());
+  rapidjson::MemoryStream memory(&(*bytes)[0], bytes->size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> decoded(memory);
   auto document = std::make_unique<rapidjson::Document>();
   document->ParseStream<rapidjson::kParseIterativeFlag, rapidjson::AutoUTF<unsigned>>(decoded);

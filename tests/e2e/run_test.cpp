@@ -89,8 +89,9 @@ TEST_CASE("run does not wait for a process that outlives its command, which is s
 
 TEST_CASE("run extends LD_PRELOAD, once") {
   const Sandbox box;
-  const std::string shim = build_directory() / "lib/libgputap.so";
-  CHECK(box.run("LD_PRELOAD=libm.so.6 gputap run gputap run printenv LD_PRELOAD").out == "libm.so.6:" + shim + "\n");
+  const Outcome outcome =
+      box.run("cp -r $BUILD/bin $BUILD/lib .; LD_PRELOAD=libm.so.6 bin/gputap run bin/gputap run printenv LD_PRELOAD");
+  CHECK(outcome.out == "libm.so.6:" + (box.path() / "lib/libgputap.so\n").native());
 }
 
 TEST_CASE("run works from a folder with a space in its name") {

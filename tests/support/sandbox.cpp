@@ -22,7 +22,9 @@ constexpr auto kDeadline = 60s;
 
 constexpr const char* kPrelude = R"sh(
   unset LD_PRELOAD RANK "${!GPUTAP_@}" "${!SLURM_@}" "${!NCCL_@}" "${!SIM_@}"
-  export ROOT=${BUILD%/*} SHIM=$BUILD/lib/libgputap.so GPUTAP_OUT=$PWD/trace LC_ALL=C
+  export ROOT=$SANDBOX/.bin/checkout
+  export BUILD=$ROOT/build
+  export SHIM=$BUILD/lib/libgputap.so GPUTAP_OUT=$PWD/trace LC_ALL=C
   export PATH=$BUILD/bin:$BUILD/programs:$PWD/.bin:$PATH
 )sh";
 
@@ -60,7 +62,7 @@ Job::Job(const fs::path& directory, const std::string& command) : command_(comma
   const auto in = make_pipe();
   const auto out = make_pipe();
   const auto err = make_pipe();
-  const std::string script = "export BUILD='" + build_directory().native() + "'" + kPrelude + command;
+  const std::string script = "SANDBOX='" + directory.native() + "'" + kPrelude + command;
   pid_ = fork();
   if (pid_ == 0) {
     setsid();
@@ -127,7 +129,9 @@ Sandbox::Sandbox() {
   std::string pattern = fs::temp_directory_path() / "gputap-test-XXXXXX";
   path_ = fs::canonical(mkdtemp(pattern.data()));
   fs::create_directory(path_ / ".bin");
-  fs::create_symlink(build_directory().parent_path() / "tests/sim/run", path_ / ".bin/sim");
+  // LD_PRELOAD cannot hold a space, and the checkout's own path may.
+  fs::create_symlink(build_directory().parent_path(), path_ / ".bin/checkout");
+  fs::create_symlink("checkout/tests/sim/run", path_ / ".bin/sim");
   write(".bin/traced", "#!/bin/sh\nexec sim env LD_PRELOAD=\"${BEFORE:-} $SHIM ${AFTER:-}\" \"$@\"\n");
   fs::permissions(path_ / ".bin/traced", fs::perms::owner_all);
 }

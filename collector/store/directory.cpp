@@ -37,9 +37,11 @@ void check_trace(const fs::path& trace) {
 
   const std::unique_ptr marker = read_json(trace / kMarkerName);
   if (!marker) throw foreign(list_directory(trace).empty() ? "it is empty" : fmt::format("it has no {}", kMarkerName));
+  if (marker->HasParseError()) throw foreign(fmt::format("its {} is not valid JSON", kMarkerName));
   const int64_t version = number_in(*marker, "version");
   if (text_in(*marker, "format") != kFormatName || version < 1) {
-    throw foreign(fmt::format("its {} does not name the format \"{}\" and a version", kMarkerName, kFormatName));
+    throw foreign(
+        fmt::format("its {} does not name the format \"{}\" and an integer version", kMarkerName, kFormatName));
   }
   if (version > kFormatVersion) refuse_newer_format(trace, version);
 }

@@ -15,7 +15,7 @@
 
 namespace gputap::store {
 
-// A small file in any Unicode encoding. Null if it does not exist, and a JSON null if it is not JSON.
+// A small file in any Unicode encoding. Null if it does not exist, and a parse error if it is not JSON.
 std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path);
 
 // An object's member, or 0, "" or an empty array if there is none of that type.

@@ -63,7 +63,8 @@ TEST_CASE("splits: repeated, with a rank left out, reordered, and inside a group
 }
 
 TEST_CASE("a non-blocking split, whose handle arrives from another thread") {
-  for_each_nccl(23, [](const NcclRelease& release) {
+  // 2.23 to 2.25 crash here on the simulator, traced or not.
+  for_each_nccl(26, [](const NcclRelease& release) {
     const Words seen = run_ranks(release, 2, [](Script& script, int rank) {
       script.init(kWorld, 2, rank, "init_nonblocking");
       script.add("split_and_wait", {2, kWorld, 0, rank}).add("split_and_wait", {3, kWorld, 0, -rank});
@@ -92,7 +93,8 @@ TEST_CASE("the scalable initialisation") {
 }
 
 TEST_CASE("with NCCL_COMM_ID, which makes every unique id the same") {
-  for_each_nccl(22, [](const NcclRelease& release) {
+  // Earlier releases do not finish making the two communicators here.
+  for_each_nccl(24, [](const NcclRelease& release) {
     const auto write = [](Script& script, int rank) {
       use(script.init(1, 2, rank), 1);
       use(script.init(2, 2, 1 - rank), 2);

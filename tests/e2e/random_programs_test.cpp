@@ -76,7 +76,8 @@ class Generator {
   void add_collective(const Clique& clique, Op op, bool must_launch) {
     op.call = one_of(calls_);
     if (minor_ >= 31 && op.call != "ncclBcast" && below(3) == 0) op.call += "Config";
-    if (!must_launch && below(8) == 0) op.count = 0;
+    // 2.19 fails on an empty average over one rank.
+    if (!must_launch && below(8) == 0 && minor_ != 19) op.count = 0;
     op.peer = below(clique.members.size());
     for (const auto& [script, comm] : clique.members) {
       op.comm = comm;
@@ -106,7 +107,8 @@ class Generator {
 Generator a_process_for_each_rank(int seed, int minor) {
   std::vector<Script> scripts{Script(0), Script(1)};
   std::vector<Clique> cliques;
-  for (int comm = 1; comm <= (minor >= 14 ? 5 : 3); ++comm) {
+  // 2.19 crashes on these programs, traced or not, if they have non-blocking communicators.
+  for (int comm = 1; comm <= (minor >= 14 && minor != 19 ? 5 : 3); ++comm) {
     cliques.push_back({{{0, comm}, {1, comm}}, comm <= 3});
     for (int rank = 0; rank < 2; ++rank) scripts[rank].init(comm, 2, rank, comm <= 3 ? "init" : "init_nonblocking");
   }

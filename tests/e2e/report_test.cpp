@@ -95,6 +95,8 @@ TEST_CASE("a missing, foreign or newer trace gets a clear error and status 2") {
   check_refused(box, "notes", "notes is not a gputap trace: it has no gputap.format");
   check_refused(box, "notes/todo.txt", "is not a gputap trace: it is a file");
   box.write("other/gputap.format", "[1, 2");
+  check_refused(box, "other", "is not valid JSON");
+  box.write("other/gputap.format", "[1, 2]");
   check_refused(box, "other", "does not name the format");
   box.write("future/gputap.format", R"({"format": "gputap-trace", "version": 2})");
   check_refused(box, "future",

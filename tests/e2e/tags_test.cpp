@@ -48,11 +48,13 @@ void write_tour(Script& script, int rank, int minor) {
               {"ncclAllReduce", kA}})
       .group(std::vector<Op>(300, {"ncclAllReduce", kA, kStream1, 1 << 20}));
   if (minor >= 18) script.add("split", {kSolo, kA, rank, 0}).op({"ncclAllReduce", kSolo});
+  // 2.24 crashes, traced or not, if a blocking communicator is destroyed after a non-blocking one was used.
+  if (minor == 24) script.add("destroy", {kA});
   if (minor >= 14) {
     script.init(kNonBlocking, 2, rank, "init_nonblocking");
     for (int repeat = 0; repeat < 2; ++repeat) script.op({"ncclAllReduce", kNonBlocking}).add("settle", {kNonBlocking});
   }
-  script.add("destroy", {kA});
+  if (minor != 24) script.add("destroy", {kA});
 }
 
 void check_tour(const NcclRelease& release, const std::string& interpreter) {
@@ -138,7 +140,8 @@ TEST_CASE("ranks that share a process and a stream are told apart by device") {
 }
 
 TEST_CASE("a group that NCCL splits over several kernels gives candidates") {
-  for_each_nccl(22, [](const NcclRelease& release) {
+  // 2.22 fits this group in one kernel.
+  for_each_nccl(23, [](const NcclRelease& release) {
     const Sandbox box;
     const auto scripts = two_ranks([](Script& script, int) {
       script.group(std::vector<Op>(500, {"ncclAllReduce", kA}));
@@ -229,7 +232,8 @@ TEST_CASE("nested groups launch at the outermost end, and sends and receives cou
 }
 
 TEST_CASE("a captured collective is tagged, and not counted as having run") {
-  for_each_nccl(18, [](const NcclRelease& release) {
+  // Earlier releases keep captured work where the driver's log does not look.
+  for_each_nccl(22, [](const NcclRelease& release) {
     const Sandbox box;
     const auto scripts = two_ranks([](Script& script, int) {
       script.op({"ncclReduce", kA}).add("capture", {kStream1}).op({"ncclAllReduce", kA}).add("kernel", {kStream2});

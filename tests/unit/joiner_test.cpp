@@ -92,6 +92,18 @@ TEST_CASE("a helper thread's launch is joined whether it comes before or after t
   CHECK(tags_of(two_queued(1, 1, 1, {launch(1, 7), helper_end(1, 1), closed(1, 2, 1, 1)})) == kExact);
 }
 
+TEST_CASE("a call that returns success may still have a helper that is yet to launch") {
+  Record success = closed(1, 2, 0, 1);
+  success.result = 0;
+  Record later = launch(1, 7);
+  later.tid = 2;
+  CHECK(tags_of(two_queued(1, 1, 1, {success, later, helper_end(1, 1)})) == kExact);
+  success.counts[wire::kLaunches] = 1;
+  CHECK(tags_of(two_queued(1, 1, 1, {later, success, later, helper_end(1, 2)})) == Words(2, kCandidates[0]));
+  // Not if the caller launched: then the thread is one that lives on, such as the driver's.
+  CHECK(tags_of(two_queued(1, 1, 1, {launch(1, 7), success})) == kExact);
+}
+
 TEST_CASE("a group that was not seen to its end may have had more kernels") {
   CHECK(tags_of(two_queued(1, 1, 1, {launch(1, 7)})) == kCandidates);
   CHECK(tags_of(two_queued(1, 1, 1, {closed(1, 2, 0, 1), launch(1, 7)})) == kCandidates);

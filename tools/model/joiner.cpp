@@ -169,15 +169,23 @@ void Joiner::add_group_end(const Record& record) {
   } else {
     ++group.helpers_ended;
   }
-  const bool is_launching = group.result == wire::kNcclInProgress && group.helpers_ended < group.helpers;
-  if (group.result && !is_launching) close_group(record.group);
+  if (group.result && !group.may_still_launch()) close_group(record.group);
+}
+
+// The result does not say: 2.23 returns success while its thread has yet to launch. But a group that launched from the
+// caller's own thread is a blocking one, whose other threads only connect, and may live on.
+bool Joiner::Group::may_still_launch() const {
+  if (helpers_ended >= helpers) return false;
+  return result == wire::kNcclInProgress ||
+         std::ranges::none_of(facts.launches, [&](const GroupFacts::Launched& launched) {
+           return launched.index == 0 && launched.launch->tid == facts.operations[0].operation->tid;
+         });
 }
 
 void Joiner::release(Group& group) {
   GroupFacts& facts = group.facts;
-  const bool has_launched = group.result == wire::kNcclInProgress
-                                ? group.helpers > 0 && group.helpers_ended >= group.helpers
-                                : group.result.has_value();
+  const bool has_unseen_helper = group.result == wire::kNcclInProgress && group.helpers == 0;
+  const bool has_launched = group.result && !group.may_still_launch() && !has_unseen_helper;
   const bool has_failed = !wire::nccl_accepted(group.result.value_or(0));
   const auto closing_launches = std::ranges::count(facts.launches, 0, &GroupFacts::Launched::index);
   facts.has_all_operations = group.operation_count == facts.operations.size();

@@ -37,6 +37,8 @@ class Joiner {
     uint64_t launch_count = 0;
     uint64_t helpers = 0;
     uint64_t helpers_ended = 0;
+
+    [[nodiscard]] bool may_still_launch() const;
   };
 
   struct Thread {

@@ -107,8 +107,9 @@ class Generator {
 Generator a_process_for_each_rank(int seed, int minor) {
   std::vector<Script> scripts{Script(0), Script(1)};
   std::vector<Clique> cliques;
-  // 2.19 crashes on these programs, traced or not, if they have non-blocking communicators.
-  for (int comm = 1; comm <= (minor >= 14 && minor != 19 ? 5 : 3); ++comm) {
+  // 2.19 to 2.22 crash on these programs, traced or not, if they have non-blocking communicators.
+  const bool has_nonblocking = minor >= 14 && (minor < 19 || minor > 22);
+  for (int comm = 1; comm <= (has_nonblocking ? 5 : 3); ++comm) {
     cliques.push_back({{{0, comm}, {1, comm}}, comm <= 3});
     for (int rank = 0; rank < 2; ++rank) scripts[rank].init(comm, 2, rank, comm <= 3 ? "init" : "init_nonblocking");
   }

@@ -48,13 +48,14 @@ void write_tour(Script& script, int rank, int minor) {
               {"ncclAllReduce", kA}})
       .group(std::vector<Op>(300, {"ncclAllReduce", kA, kStream1, 1 << 20}));
   if (minor >= 18) script.add("split", {kSolo, kA, rank, 0}).op({"ncclAllReduce", kSolo});
-  // 2.24 crashes, traced or not, if a blocking communicator is destroyed after a non-blocking one was used.
-  if (minor == 24) script.add("destroy", {kA});
+  // These two crash, traced or not, if a blocking communicator is destroyed after a non-blocking one was used.
+  const bool destroys_early = minor == 24 || minor == 25;
+  if (destroys_early) script.add("destroy", {kA});
   if (minor >= 14) {
     script.init(kNonBlocking, 2, rank, "init_nonblocking");
     for (int repeat = 0; repeat < 2; ++repeat) script.op({"ncclAllReduce", kNonBlocking}).add("settle", {kNonBlocking});
   }
-  if (minor != 24) script.add("destroy", {kA});
+  if (!destroys_early) script.add("destroy", {kA});
 }
 
 void check_tour(const NcclRelease& release, const std::string& interpreter) {

@@ -34,12 +34,8 @@ class Generator {
       add_step(usable, below(2) == 0 ? 1 : 2 + below(7), false);
       if (below(4) == 0) scripts_[0].add("kernel", {one_of(streams_)});
     }
-    // Joins NCCL's threads, so that the last group is seen to its end.
-    for (const Clique& clique : cliques_) {
-      for (const auto& [script, comm] : clique.members) {
-        if (!clique.is_blocking) scripts_[script].add("abort", {comm});
-      }
-    }
+    // NCCL joins a group's thread at the next call, so every larger group is seen to its end.
+    for (const Clique& clique : cliques_) add_step({&clique}, 1, true);
     return scripts_;
   }
 
@@ -107,8 +103,8 @@ class Generator {
 Generator a_process_for_each_rank(int seed, int minor) {
   std::vector<Script> scripts{Script(0), Script(1)};
   std::vector<Clique> cliques;
-  // 2.19 to 2.22 crash on these programs, traced or not, if they have non-blocking communicators.
-  const bool has_nonblocking = minor >= 14 && (minor < 19 || minor > 22);
+  // 2.19 to 2.25 crash on these programs, traced or not, if they have non-blocking communicators.
+  const bool has_nonblocking = minor >= 14 && (minor < 19 || minor > 25);
   for (int comm = 1; comm <= (has_nonblocking ? 5 : 3); ++comm) {
     cliques.push_back({{{0, comm}, {1, comm}}, comm <= 3});
     for (int rank = 0; rank < 2; ++rank) scripts[rank].init(comm, 2, rank, comm <= 3 ? "init" : "init_nonblocking");

@@ -88,7 +88,6 @@ COMMANDS = {
     "split": lambda comm, parent, color, key: nccl.ncclCommSplit(comms[parent], color, key, new_comm(comm), None),
     "settle": settle,
     "destroy": lambda comm: nccl.ncclCommDestroy(comms[comm]),
-    "abort": lambda comm: nccl.ncclCommAbort(comms[comm]),
     "group_start": lambda: nccl.ncclGroupStart(),
     "group_end": lambda: nccl.ncclGroupEnd(),
 }

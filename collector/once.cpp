@@ -44,10 +44,16 @@ void store_ring(const std::string& name, Clock::time_point deadline) {
   if (const std::string error = session.state().error; !error.empty()) throw store::TraceError(error);
 }
 
-// What a killed collector left behind.
-void remove_stale_lock(const std::string& scope) {
-  if (access(wire::election_path(scope).c_str(), F_OK) == 0 && store::list_rings(scope).empty())
-    Election(scope).try_win();
+// What killed collectors left behind. Winning an election and resigning removes its file.
+void remove_stale_locks(const std::string& scope) {
+  const std::string prefix = wire::user_prefix();
+  for (const std::filesystem::path& path : store::list_directory(wire::kShmDirectory)) {
+    const std::string stem = path.stem();
+    if (path.extension() != ".lock" || !stem.starts_with(prefix)) continue;
+    const std::string its_scope = stem.substr(prefix.size());
+    if ((scope == wire::kAllScopes || scope == its_scope) && store::list_rings(its_scope).empty())
+      Election(its_scope).try_win();
+  }
 }
 
 }  // namespace
@@ -63,8 +69,8 @@ bool collect_once(const std::string& scope) {
       complain(error.what());
       stored_all = false;
     }
-    remove_stale_lock(name.substr(wire::user_prefix().size(), wire::hex(0).size()));
   }
+  remove_stale_locks(scope);
   return stored_all;
 }
 

@@ -299,3 +299,14 @@ TEST_CASE("a job's own collector outlasts a SIGTERM, to store the job's end") {
   box.await_clean_shm();
   CHECK(stored_so_far(box) == 7);
 }
+
+TEST_CASE("--once removes the lock of a collector that was killed, and not of one that lives") {
+  const Sandbox box;
+  const auto collector = box.start_collector();
+  box.output_of("gputap-collector --once -o trace");
+  CHECK(box.shm_files().size() == 1);
+  collector->signal(SIGKILL);
+  collector->finish();
+  box.output_of("gputap-collector --once -o trace");
+  CHECK(box.shm_files().empty());
+}

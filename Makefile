@@ -23,6 +23,7 @@ COMPILE = $(CXX) $(PROJECT_FLAGS) $(TARGET_FLAGS) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread
 # The collector starts with the job's LD_LIBRARY_PATH, where conda may have an older libstdc++.
 STORE_LIBS := -lzstd -lrt -static-libstdc++ -static-libgcc
+COLLECTOR_LIBS := -ldw -lelf $(STORE_LIBS)
 
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
 SHIM_OBJECTS := $(call objects,shim/*/*.cpp)
@@ -47,17 +48,17 @@ $(BUILD)/obj/%.o: %.cpp Makefile | check-build-needs
 
 # The shim enters every process, so it links only to glibc and exports only its hooks.
 $(SHIM_OBJECTS): TARGET_FLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
-$(BUILD)/obj/shim/hooks/entries.o $(BUILD)/obj/shim/hooks/groups.o: TARGET_FLAGS += -fno-exceptions
+$(patsubst %,$(BUILD)/obj/shim/%.o,hooks/entries hooks/groups ranges/nvtx stacks/python_exit): TARGET_FLAGS += -fno-exceptions
 
 $(BUILD)/obj/exports.map: shim/exports.map.in shim/wire/hooks.def | check-build-needs
 	$(STEP) $(CXX) -E -P -x c++ -I. $< -o $@
 
 $(BUILD)/lib/libgputap.so: $(SHIM_OBJECTS) $(BUILD)/obj/exports.map
-	$(STEP) $(LINK) -shared $(SHIM_OBJECTS) -o $@ -static-libstdc++ -static-libgcc -Wl,--as-needed -ldl -lrt \
+	$(STEP) $(LINK) -shared $(SHIM_OBJECTS) -o $@ -static-libstdc++ -static-libgcc -Wl,--as-needed,-soname,$(@F) -ldl -lrt \
 	  -Wl,--version-script=$(BUILD)/obj/exports.map,--gc-sections,-Bsymbolic,-z,defs,-z,now,-z,nodelete,-z,noseparate-code
 
 $(BUILD)/bin/gputap-collector: $(COLLECTOR_OBJECTS) $(STORE_OBJECTS)
-	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)
+	$(STEP) $(LINK) $^ -o $@ $(COLLECTOR_LIBS)
 
 $(BUILD)/bin/gputap: $(TOOL_OBJECTS) $(STORE_OBJECTS)
 	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)

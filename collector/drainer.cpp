@@ -12,7 +12,7 @@ using wire::ChunkState;
 
 // Small enough that rotation can keep to a small bound on the trace's size.
 constexpr size_t kBatchRecords = 8192;
-constexpr size_t kMostNameBytes = 1U << 20;
+constexpr size_t kMostDefinitionBytes = 16U << 20;
 constexpr size_t kMostRememberedThreads = 4096;
 // A record this far ahead of the clock is damaged, and must not hold up its chunk for ever.
 constexpr uint64_t kFarFutureTicks = 1U << 30;
@@ -120,8 +120,8 @@ bool Drainer::consume(const wire::Header& header, std::span<const std::byte> byt
       if (comm) batch_.definitions.comms[comm->number] = translate(*comm);
       return comm.has_value();
     }
-    case wire::Kind::name:
-      return consume_name(bytes);
+    case wire::Kind::definition:
+      return consume_definition(bytes);
     default: {
       store::Record record;
       record.tid = cursor.tid;
@@ -132,18 +132,27 @@ bool Drainer::consume(const wire::Header& header, std::span<const std::byte> byt
   }
 }
 
-bool Drainer::consume_name(std::span<const std::byte> bytes) {
-  const std::optional part = read_as<wire::Name>(bytes);
-  if (!part || part->length > bytes.size() - sizeof(wire::Name) || part->offset > kMostNameBytes) return false;
-  // Two threads may be sending the same name, so a part can come twice.
-  std::string& name = partial_names_[part->id];
-  if (part->offset != name.size()) return true;
-  name.append(reinterpret_cast<const char*>(bytes.data()) + sizeof(wire::Name), part->length);
-  if (part->last != 0) {
-    batch_.definitions.kernels[part->id] = std::move(name);
-    partial_names_.erase(part->id);
-  }
+bool Drainer::consume_definition(std::span<const std::byte> bytes) {
+  const std::optional part = read_as<wire::Definition>(bytes);
+  if (!part || part->length > bytes.size() - sizeof *part) return false;
+  // After a takeover the rest of one may come with no start, and then all of it again.
+  std::string& so_far = partial_definitions_[part->id];
+  if (part->offset == 0) so_far.clear();
+  const bool follows_on = part->offset == so_far.size() && part->offset <= kMostDefinitionBytes;
+  if (follows_on) so_far.append(reinterpret_cast<const char*>(bytes.data()) + sizeof *part, part->length);
+  if (follows_on && part->is_last != 0) define(part->what, part->id, std::move(so_far));
+  if (!follows_on || part->is_last != 0) partial_definitions_.erase(part->id);
   return true;
+}
+
+void Drainer::define(wire::Defined what, uint64_t id, std::string bytes) {
+  if (what == wire::Defined::kernel) {
+    batch_.definitions.kernels[id] = std::move(bytes);
+  } else if (what == wire::Defined::stack) {
+    stacks_[id] = std::move(bytes);
+  } else if (std::optional graph = translate_graph(std::as_bytes(std::span(bytes)), clock_)) {
+    batch_.definitions.graphs[id] = std::move(*graph);
+  }
 }
 
 void Drainer::note_drops(const store::Counts& dropped, uint32_t tid, int64_t time_ns) {
@@ -190,7 +199,7 @@ void Drainer::finish(bool saw_writer_alive) {
 
 bool Drainer::has_batch() const {
   return encoder_.size() > 0 || batch_.header.flags != 0 || batch_.definitions != store::Definitions() ||
-         batches_taken_ == 0;
+         !stacks_.empty() || batches_taken_ == 0;
 }
 
 store::Batch Drainer::take_batch() {

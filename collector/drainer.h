@@ -6,8 +6,10 @@
 #include <string>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
+#include "collector/stacks.h"
 #include "collector/store/process_writer.h"
 #include "collector/store/record_codec.h"
 #include "collector/tick_clock.h"
@@ -34,6 +36,8 @@ class Drainer {
   [[nodiscard]] bool has_batch() const;
   // Batches are numbered from 1.
   store::Batch take_batch();
+  // Those that go with the batch. Resolving them reads files, so it is left to the thread that stores it.
+  SentStacks take_stacks() { return std::exchange(stacks_, {}); }
   [[nodiscard]] uint64_t records_taken() const { return store::sum(batch_.header.before); }
 
   // Frees the chunks whose records are on disk. The rest stay for a successor, unless the job needs the room more.
@@ -62,7 +66,8 @@ class Drainer {
   void look_at_chunks();
   std::optional<wire::Header> peek(uint32_t chunk);
   bool consume(const wire::Header& header, std::span<const std::byte> bytes, Cursor& cursor);
-  bool consume_name(std::span<const std::byte> bytes);
+  bool consume_definition(std::span<const std::byte> bytes);
+  void define(wire::Defined what, uint64_t id, std::string bytes);
   void note_drops(const store::Counts& dropped, uint32_t tid, int64_t time_ns);
   void add(store::Record& record);
   [[nodiscard]] std::string resume_note() const;
@@ -70,7 +75,8 @@ class Drainer {
   wire::RingView ring_;
   TickClock clock_;
   std::vector<Cursor> cursors_;
-  std::unordered_map<uint64_t, std::string> partial_names_;
+  std::unordered_map<uint64_t, std::string> partial_definitions_;
+  SentStacks stacks_;
   std::unordered_map<int64_t, int64_t> last_time_of_thread_;
   store::Counts drops_noted_{};
   store::RecordEncoder encoder_;

@@ -51,6 +51,7 @@ int run(int argc, char** argv) {
   }
 
   options.scope = directory.empty() ? std::string(wire::kAllScopes) : store::scope_of_trace(directory);
+  unsetenv("DEBUGINFOD_URLS");  // or libdw would ask those servers for debug information
   (void)signal(SIGPIPE, SIG_IGN);
   (void)signal(SIGXFSZ, SIG_IGN);
   if (options.leaves_when_idle) step_aside();

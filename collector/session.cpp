@@ -48,7 +48,7 @@ void make_pass(Drainer& drainer, StoreThread& storing, bool writer_alive) {
   bool caught_up = false;
   for (size_t round = 0; !caught_up && round < drainer.most_batches_in_ring(); ++round) {
     caught_up = drainer.drain(writer_alive);
-    if (drainer.has_batch()) storing.push(drainer.take_batch());
+    if (drainer.has_batch()) storing.push(drainer.take_batch(), drainer.take_stacks());
     drainer.release_chunks(storing.progress().last_stored);
   }
 }
@@ -105,7 +105,7 @@ void Session::serve() {
     make_pass(drainer, storing, alive);
     if (!alive) {
       drainer.finish(saw_alive);
-      storing.push(drainer.take_batch());
+      storing.push(drainer.take_batch(), drainer.take_stacks());
     }
 
     const bool must_settle = stopping || !alive || flush != header.flush_done.load();

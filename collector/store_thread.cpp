@@ -19,11 +19,11 @@ StoreThread::~StoreThread() {
   thread_.join();
 }
 
-void StoreThread::push(store::Batch batch) {
+void StoreThread::push(store::Batch batch, SentStacks stacks) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return queued_bytes_ < kMostQueuedBytes; });
   queued_bytes_ += batch.records.size();
-  queue_.push_back(std::move(batch));
+  queue_.emplace_back(std::move(batch), std::move(stacks));
   changed_.notify_all();
 }
 
@@ -42,10 +42,11 @@ void StoreThread::run() {
   for (uint64_t number = 1;; ++number) {
     changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
     if (queue_.empty()) return;
-    const store::Batch& batch = queue_.front();
+    auto& [batch, stacks] = queue_.front();
     lock.unlock();
     std::string error;
     try {
+      for (const auto& [id, encoded] : stacks) resolver_.define(id, encoded, batch.definitions);
       writer_.write(batch);
     } catch (const std::exception& failure) {
       error = failure.what();

@@ -7,6 +7,7 @@
 #include <string>
 #include <thread>
 
+#include "collector/stacks.h"
 #include "collector/store/process_writer.h"
 
 namespace gputap::collector {
@@ -18,7 +19,7 @@ class StoreThread {
   ~StoreThread();
 
   // Waits only when the queue is full. The ring then fills, and the shim counts what it drops.
-  void push(store::Batch batch);
+  void push(store::Batch batch, SentStacks stacks);
   void wait_until_idle();
 
   struct Progress {
@@ -31,9 +32,10 @@ class StoreThread {
   void run();
 
   store::ProcessWriter writer_;
+  StackResolver resolver_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<store::Batch> queue_;
+  std::deque<std::pair<store::Batch, SentStacks>> queue_;
   size_t queued_bytes_ = 0;
   bool stopping_ = false;
   Progress progress_;

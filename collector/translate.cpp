@@ -1,5 +1,7 @@
 #include "collector/translate.h"
 
+#include "collector/store/record_codec.h"
+
 namespace gputap::collector {
 namespace {
 
@@ -35,6 +37,7 @@ void fill(Record& record, const wire::Launch& launch, const TickClock& clock) {
 void fill(Record& record, const wire::GroupLaunch& grouped, const TickClock& clock) {
   fill(record, grouped.launch, clock);
   record.key = grouped.key;
+  record.stack = grouped.stack;
   record.group = grouped.group;
   record.index = grouped.index;
 }
@@ -44,6 +47,7 @@ void fill(Record& record, const wire::Operation& operation, const TickClock& clo
   record.amount = operation.count;
   record.seq = operation.seq;
   record.key = operation.own_buffer;
+  record.stack = operation.stack;
   record.stream = operation.stream;
   record.group = operation.group;
   record.index = operation.index;
@@ -69,11 +73,61 @@ void fill(Record& record, const wire::Leave& leave, const TickClock& clock) {
   record.counts[wire::kOthers] = leave.helpers;
 }
 
+void fill(Record& record, const wire::GraphKernel& kernel, const TickClock& clock) {
+  fill_header(record, Kind::launch, kernel.header, 0, clock);
+  record.subject = kernel.kernel;
+  record.stream = kernel.stream;
+  record.key = kernel.key;
+  record.stack = kernel.stack;
+  record.group = kernel.group;
+  record.index = kernel.index;
+  record.amount = kernel.count;
+  record.device = kernel.device;
+}
+
+void fill(Record& record, const wire::GraphOperation& captured, const TickClock& clock) {
+  fill(record, captured.operation, clock);
+  record.subject = captured.counter;
+}
+
+// These two say whether `tail` is as long as the record claims.
+bool fill(Record& record, const wire::Replay& replay, const TickClock& clock, std::span<const std::byte> tail) {
+  fill_header(record, Kind::replay, replay.header, replay.start, clock);
+  record.stream = replay.stream;
+  record.subject = replay.handle;
+  record.key = replay.graph;
+  record.amount = replay.number;
+  record.device = replay.device;
+  if (tail.size() < replay.counters * sizeof(uint64_t)) return false;
+  store::ByteWriter counters;
+  for (size_t index = 0; index < replay.counters; ++index) {
+    counters.number(*read_as<uint64_t>(tail.subspan(index * sizeof(uint64_t))));
+  }
+  record.tail = counters.bytes();
+  return true;
+}
+
+bool fill(Record& record, const wire::Range& range, const TickClock& clock, std::span<const std::byte> tail) {
+  const Kind kind = range.header.kind == wire::Kind::range_start ? Kind::range_start : Kind::range_end;
+  fill_header(record, kind, range.header, range.header.time, clock);
+  if (range.tid != 0) record.tid = range.tid;
+  record.subject = range.scope;
+  record.seq = range.id;
+  record.index = range.depth;
+  if (tail.size() < range.length) return false;
+  record.tail.assign(reinterpret_cast<const char*>(tail.data()), range.length);
+  return true;
+}
+
 template <class Wire>
 bool fill_from(std::span<const std::byte> bytes, const TickClock& clock, Record& record) {
   const std::optional<Wire> read = read_as<Wire>(bytes);
-  if (read) fill(record, *read, clock);
-  return read.has_value();
+  if constexpr (requires { fill(record, *read, clock, bytes); }) {
+    return read && fill(record, *read, clock, bytes.subspan(sizeof(Wire)));
+  } else {
+    if (read) fill(record, *read, clock);
+    return read.has_value();
+  }
 }
 
 }  // namespace
@@ -93,9 +147,29 @@ bool translate(wire::Kind kind, std::span<const std::byte> bytes, const TickCloc
     case wire::Kind::leave:
     case wire::Kind::helper_end:
       return fill_from<wire::Leave>(bytes, clock, record);
+    case wire::Kind::replay:
+      return fill_from<wire::Replay>(bytes, clock, record);
+    case wire::Kind::range_start:
+    case wire::Kind::range_end:
+      return fill_from<wire::Range>(bytes, clock, record);
     default:
       return false;
   }
+}
+
+std::optional<std::string> translate_graph(std::span<const std::byte> bytes, const TickClock& clock) {
+  store::RecordEncoder encoder;
+  while (const std::optional header = read_as<wire::Header>(bytes)) {
+    Record record;
+    const bool is_kernel = header->kind == wire::Kind::graph_kernel;
+    const bool understood = is_kernel ? fill_from<wire::GraphKernel>(bytes, clock, record)
+                                      : fill_from<wire::GraphOperation>(bytes, clock, record);
+    if (!understood || encoder.size() == store::kMostRecordsInBlock) return std::nullopt;
+    record.time_ns = record.duration_ns = 0;
+    encoder.add(record);
+    bytes = bytes.subspan(is_kernel ? sizeof(wire::GraphKernel) : sizeof(wire::GraphOperation));
+  }
+  return encoder.finish("");
 }
 
 store::CommInfo translate(const wire::Comm& comm) {

@@ -23,6 +23,9 @@ std::optional<Record> read_as(std::span<const std::byte> bytes) {
 // Fills in a zeroed record, apart from its tid. False if the bytes are not a record of a call.
 bool translate(wire::Kind kind, std::span<const std::byte> bytes, const TickClock& clock, store::Record& record);
 
+// A graph's definition, as store::Definitions holds it. Nothing if it is malformed or too large.
+std::optional<std::string> translate_graph(std::span<const std::byte> bytes, const TickClock& clock);
+
 store::CommInfo translate(const wire::Comm& comm);
 
 // The call that a slot shows, as an `unfinished` record that starts when it did.

@@ -86,4 +86,4 @@ $(BUILD)/programs/static_runtime: tests/programs/static_runtime.cu
 	$(STEP) nvcc=$$(scripts/find-nvidia nvcc); "$$nvcc" -cudart static -L"$${nvcc%/bin/nvcc}/lib" $< -o $@
 
 $(BUILD)/tests: $(TEST_OBJECTS) $(TESTED_OBJECTS)
-	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)
+	$(STEP) $(LINK) $^ -o $@ $(COLLECTOR_LIBS)

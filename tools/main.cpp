@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "tools/commands/command.h"
-#include "tools/writers/text.h"
+#include "tools/commands/say.h"
 
 int main(int argc, char** argv) try {
   using namespace gputap::commands;
@@ -22,6 +22,6 @@ int main(int argc, char** argv) try {
   (void)fputs(app.help().c_str(), stderr);
   return kCouldNotDoTheJob;
 } catch (const std::exception& error) {
-  (void)fprintf(stderr, "gputap: %s\n", gputap::writers::printable(error.what()).c_str());
+  gputap::commands::say(error.what());
   return gputap::commands::kCouldNotDoTheJob;
 }

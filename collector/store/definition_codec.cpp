@@ -5,7 +5,7 @@
 namespace gputap::store {
 namespace {
 
-enum Entry : uint64_t { kProcess = 1, kKernel, kComm };
+enum Entry : uint64_t { kProcess = 1, kKernel, kComm, kFrame, kStack, kGraph };
 
 // One list of fields serves both directions.
 template <class Process, class Visit>
@@ -19,19 +19,26 @@ void comm_fields(Comm& comm, Visit visit) {
   visit(comm.api, comm.identity, comm.parent, comm.salt, comm.alias, comm.rank, comm.nranks, comm.device, comm.version);
 }
 
+template <class Frame, class Visit>
+void frame_fields(Frame& frame, Visit visit) {
+  visit(frame.function, frame.file, frame.line, frame.module, frame.offset);
+}
+
 void put(ByteWriter& out, uint64_t value) { out.signed_number(value); }
 void put(ByteWriter& out, const std::string& value) { out.text(value); }
-void put(ByteWriter& out, const std::vector<std::string>& values) {
+template <class Item>
+void put(ByteWriter& out, const std::vector<Item>& values) {
   out.number(values.size());
-  for (const std::string& value : values) out.text(value);
+  for (const Item& value : values) put(out, value);
 }
 
 void get(ByteReader& in, uint64_t& value) { value = in.signed_number(); }
 void get(ByteReader& in, int64_t& value) { value = in.signed_number(); }
 void get(ByteReader& in, std::string& value) { value = in.text(); }
-void get(ByteReader& in, std::vector<std::string>& values) {
+template <class Item>
+void get(ByteReader& in, std::vector<Item>& values) {
   values.clear();
-  for (uint64_t left = in.number(); left > 0; --left) values.emplace_back(in.text());
+  for (uint64_t left = in.number(); left > 0; --left) get(in, values.emplace_back());
 }
 
 template <class... Fields>
@@ -53,6 +60,11 @@ std::string encode_definitions(const Definitions& definitions) {
   for (const auto& comm : definitions.comms) {
     comm_fields(comm.second, [&](const auto&... fields) { put_entry(out, kComm, comm.first, fields...); });
   }
+  for (const auto& frame : definitions.frames) {
+    frame_fields(frame.second, [&](const auto&... fields) { put_entry(out, kFrame, frame.first, fields...); });
+  }
+  for (const auto& [id, stack] : definitions.stacks) put_entry(out, kStack, id, stack.note, stack.frames);
+  for (const auto& [id, records] : definitions.graphs) put_entry(out, kGraph, id, records);
   return out.bytes();
 }
 
@@ -64,6 +76,12 @@ void decode_definitions(std::string_view payload, Definitions& definitions) {
     if (entry == kProcess) process_fields(definitions.process.emplace(), get_all);
     if (entry == kKernel) get_all(definitions.kernels[body.signed_number()]);
     if (entry == kComm) comm_fields(definitions.comms[body.signed_number()], get_all);
+    if (entry == kFrame) frame_fields(definitions.frames[body.signed_number()], get_all);
+    if (entry == kGraph) get_all(definitions.graphs[body.signed_number()]);
+    if (entry == kStack) {
+      StackInfo& stack = definitions.stacks[body.signed_number()];
+      get_all(stack.note, stack.frames);
+    }
   }
 }
 

@@ -36,6 +36,9 @@ class JsonWriter {
   void value(std::nullptr_t) { writer_.Null(); }
   void value(const char* text) { value(std::string_view(text)); }
 
+  // A value that is JSON already.
+  void raw(std::string_view json) { writer_.RawValue(json.data(), json.size(), rapidjson::kArrayType); }
+
   template <std::integral Number>
   void value(Number number) {
     if constexpr (std::is_same_v<Number, bool>) {

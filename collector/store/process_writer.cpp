@@ -75,6 +75,9 @@ void ProcessWriter::write(const Batch& batch) {
 void ProcessWriter::remember(const Definitions& definitions) {
   merge_news(definitions.kernels, known_.kernels, unwritten_.kernels);
   merge_news(definitions.comms, known_.comms, unwritten_.comms);
+  merge_news(definitions.frames, known_.frames, unwritten_.frames);
+  merge_news(definitions.stacks, known_.stacks, unwritten_.stacks);
+  merge_news(definitions.graphs, known_.graphs, unwritten_.graphs);
 }
 
 void ProcessWriter::check_free_space() const {

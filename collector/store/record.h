@@ -26,7 +26,19 @@ struct MalformedBlock : TraceError {
 };
 
 // The values of these two are stored.
-enum class Kind : int64_t { call = 1, launch, operation, enter, leave, helper_end, loss, unfinished };
+enum class Kind : int64_t {
+  call = 1,
+  launch,
+  operation,
+  enter,
+  leave,
+  helper_end,
+  loss,
+  unfinished,
+  replay,
+  range_start,
+  range_end,
+};
 enum class LossCause : int64_t { ring_full = 1, collector_failed, disk, rotated, damaged };
 
 // The part of a record that repeats, and so is stored once in a block. Unused fields are 0.
@@ -38,9 +50,9 @@ struct Shape {
   int64_t result = 0;
   int64_t tid = 0;
   uint64_t stream = 0;
-  uint64_t subject = 0;  // a launch's kernel id, or the handle that a call names
-  uint64_t key = 0;      // a launch's first argument word, or the buffer of a rank's transfer with itself
-  uint64_t amount = 0;   // an operation's count, or a copy's bytes
+  uint64_t subject = 0;  // a launch's kernel id, the handle that a call names, or a range's scope
+  uint64_t key = 0;      // a launch's first argument word, a transfer's buffer if with itself, or a replay's graph
+  uint64_t amount = 0;   // an operation's count, a copy's bytes, or the number of a replay's graph
   int64_t device = 0;
   int64_t comm = 0;
   int64_t peer = 0;
@@ -51,6 +63,7 @@ struct Shape {
   int64_t shared_bytes = 0;
   Counts counts{};  // a loss's records; for a leave, its group's launches and (as others) helper threads
   LossCause cause{};
+  uint64_t stack = 0;
 
   bool operator==(const Shape&) const = default;
   [[nodiscard]] bool has(uint8_t flag) const { return (flags & flag) != 0; }
@@ -62,12 +75,16 @@ struct Record : Shape {
   uint64_t group = 0;
   uint64_t index = 0;
   uint64_t seq = 0;
+  std::string tail;  // a range's name; or a replay's counters, as numbers
 };
+
+constexpr bool has_tail(Kind kind) { return kind == Kind::replay || kind == Kind::range_start; }
 
 // The class that a record is counted in. The collector's own records are in none.
 constexpr std::optional<wire::Tally> tally_of(Kind kind) {
   if (kind == Kind::loss || kind == Kind::unfinished) return std::nullopt;
-  return kind == Kind::launch ? wire::kLaunches : kind == Kind::operation ? wire::kOps : wire::kOthers;
+  if (kind == Kind::launch || kind == Kind::replay) return wire::kLaunches;
+  return kind == Kind::operation ? wire::kOps : wire::kOthers;
 }
 
 // How far `counts` is ahead of `base`, class by class.
@@ -121,11 +138,33 @@ struct CommInfo {
   bool operator==(const CommInfo&) const = default;
 };
 
+// Empty or 0 where unknown. A Python frame has no offset.
+struct FrameInfo {
+  std::string function;
+  std::string file;
+  int64_t line = 0;
+  std::string module;
+  uint64_t offset = 0;
+
+  bool operator==(const FrameInfo&) const = default;
+};
+
+struct StackInfo {
+  std::string note;
+  std::vector<uint64_t> frames;  // by id, innermost first
+
+  bool operator==(const StackInfo&) const = default;
+};
+
 // What records refer to by number. A later definition replaces an earlier one.
 struct Definitions {
   std::optional<ProcessInfo> process;
   std::unordered_map<uint64_t, std::string> kernels;
   std::map<int64_t, CommInfo> comms;
+  std::map<uint64_t, FrameInfo> frames;
+  std::map<uint64_t, StackInfo> stacks;
+  // Operations and launches, from a RecordEncoder. An operation's subject is its counter; a launch's amount, its count.
+  std::map<uint64_t, std::string> graphs;
 
   bool operator==(const Definitions&) const = default;
 };

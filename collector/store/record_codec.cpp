@@ -27,6 +27,7 @@ void RecordEncoder::add(const Record& record) {
   columns_[kGroupColumn].number(record.group == 0 ? 0 : 1 + zigzag(record.group - last_group_));
   columns_[kIndexColumn].number(record.index);
   columns_[kSeqColumn].signed_number(record.seq - known.last_seq);
+  if (has_tail(record.kind)) columns_[kTailColumn].text(record.tail);
 
   known.last_seq = record.seq;
   last_end_ = static_cast<uint64_t>(record.time_ns) + record.duration_ns;
@@ -80,6 +81,11 @@ bool RecordDecoder::next(Record& record) {
   record.group = group == 0 ? 0 : last_group_ += unzigzag(group - 1);
   record.index = columns_[kIndexColumn].number();
   record.seq = last_seqs_[shape] += columns_[kSeqColumn].signed_number();
+  if (has_tail(record.kind)) {
+    record.tail = columns_[kTailColumn].text();
+  } else {
+    record.tail.clear();
+  }
   return true;
 }
 

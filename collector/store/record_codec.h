@@ -14,7 +14,16 @@ namespace gputap::store {
 
 constexpr size_t kMostRecordsInBlock = 1U << 17;
 
-enum Column : size_t { kShapeColumn, kTimeColumn, kDurationColumn, kGroupColumn, kIndexColumn, kSeqColumn, kColumns };
+enum Column : size_t {
+  kShapeColumn,
+  kTimeColumn,
+  kDurationColumn,
+  kGroupColumn,
+  kIndexColumn,
+  kSeqColumn,
+  kTailColumn,
+  kColumns
+};
 
 class RecordEncoder {
  public:

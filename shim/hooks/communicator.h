@@ -15,6 +15,7 @@ namespace gputap::shim {
 // NCCL lets only one thread at a time issue operations on one, so the counters need no lock.
 struct Communicator {
   wire::Comm description{};
+  bool is_rccl = false;
   bool has_shape = false;   // NCCL has told its rank, size and device
   uint32_t sent_epoch = 0;  // Process::epoch when the description was last sent
   std::atomic<bool> has_windows{false};
@@ -27,5 +28,8 @@ struct Communicator {
 
   std::map<uint64_t, uint64_t> children;  // how many were made in each way
 };
+
+// Puts it in the ring, unless it is there.
+void send_description(Communicator& communicator);
 
 }  // namespace gputap::shim

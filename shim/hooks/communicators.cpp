@@ -9,6 +9,7 @@
 
 #include "shim/hooks/arguments.h"
 #include "shim/hooks/handle_cache.h"
+#include "shim/hooks/hip_driver.h"
 #include "shim/loader/doors.h"
 #include "shim/process/guest.h"
 #include "shim/process/writer.h"
@@ -85,6 +86,7 @@ bool ask(const char* symbol, const void* sibling, Arguments... arguments) {
 }
 
 void ask_shape(Communicator& communicator, ncclComm_t handle, const void* sibling) {
+  communicator.is_rccl = is_rccl(sibling);
   // Asking a communicator that is busy or broken would log a warning, and in old releases block.
   ncclResult_t state = ncclInProgress;
   if (!ask("ncclCommGetAsyncError", sibling, handle, &state) || state != ncclSuccess) return;
@@ -95,14 +97,6 @@ void ask_shape(Communicator& communicator, ncclComm_t handle, const void* siblin
   ask("ncclCommCuDevice", sibling, handle, &description.device);
   communicator.has_shape = true;
   communicator.sent_epoch = 0;
-}
-
-void send(Communicator& communicator) {
-  const uint32_t epoch = process.epoch.load(std::memory_order_relaxed);
-  if (communicator.sent_epoch == epoch) return;
-  wire::Comm record = communicator.description;
-  record.header.time = now();
-  if (writer.append(record)) communicator.sent_epoch = epoch;
 }
 
 Communicator* find_or_add(ncclComm_t handle, const void* sibling) try {
@@ -116,6 +110,14 @@ Communicator* find_or_add(ncclComm_t handle, const void* sibling) try {
 }
 
 }  // namespace
+
+void send_description(Communicator& communicator) {
+  const uint32_t epoch = process.epoch.load(std::memory_order_relaxed);
+  if (communicator.sent_epoch == epoch) return;
+  wire::Comm record = communicator.description;
+  record.header.time = now();
+  if (writer.append(record)) communicator.sent_epoch = epoch;
+}
 
 Communicator* find_communicator(ncclComm_t handle) try {
   const ShimLock lock;
@@ -137,7 +139,7 @@ Communicator* use_communicator(ncclComm_t handle, const void* sibling) {
     const KeepErrno keep_errno;
     ask_shape(*communicator, handle, sibling);
   }
-  send(*communicator);
+  send_description(*communicator);
   return communicator;
 }
 
@@ -163,7 +165,7 @@ void adopt_communicators(const void* sibling, std::span<const ncclComm_t> just_m
       const bool is_new =
           expected.location >= just_made.data() && expected.location < just_made.data() + just_made.size();
       // Otherwise the variable has been reused, for a handle that has an origin already.
-      if (is_new || !registry.by_handle.contains(handle)) send(*add(handle, expected.origin, expected.api));
+      if (is_new || !registry.by_handle.contains(handle)) send_description(*add(handle, expected.origin, expected.api));
       return true;
     });
     expects_communicators.store(!registry.expected.empty());

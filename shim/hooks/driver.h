@@ -1,8 +1,15 @@
-// The questions that the shim asks the driver. None of them queues work, waits, or disturbs a capture.
+// What the wrappers need of a GPU driver. Cuda and Hip each give these answers in their own way:
+//
+//   device(stream, accepted, sibling)   the ordinal that a launch went to, or -1
+//   capture_of(stream, sibling)         the graph that a stream is capturing into
+//   kernel_name(handle, sibling)        of a kernel that the driver has just accepted
+//   shape_of(arguments...)              of any of its launch calls
+//   contents_of(parameters)             of a graph's node
+//
+// `sibling` is any function of the same library. None of them queues work, waits, or disturbs a capture.
 #pragma once
 
-#include <cuda.h>
-
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -10,7 +17,7 @@
 
 namespace gputap::shim {
 
-// A driver function that the shim calls itself. `sibling` is any other function of the same library.
+// A driver function that the shim calls itself.
 template <class Function>
 class DriverQuery {
  public:
@@ -32,39 +39,46 @@ class DriverQuery {
   std::atomic<uint32_t> epoch_{0};
 };
 
-// What a thread needs to learn its device with one cheap call.
-struct KnownContext {
-  uint32_t epoch = 0;
-  int device = -1;
-  CUcontext handle = nullptr;
-  CUresult (*get_current)(CUcontext*) = nullptr;
-  int* error_number = nullptr;  // &errno, which would otherwise cost a call
+struct Capture {
+  bool is_on = false;
+  uint64_t graph = 0;      // 0 if the capture has failed
+  uint64_t last_node = 0;  // 0 if it is not known
 };
 
-inline constinit thread_local KnownContext known_context;
-// Never less than the number of captures in progress. While it is 0, no stream needs asking.
-inline constinit std::atomic<int> open_captures{0};
+// Asks the driver for a kernel's name. Null if it has none.
+using NameQuery = const char* (*)(uint64_t handle, const void* sibling);
 
-int learn_device(const void* sibling);
-bool ask_capturing(uint64_t stream, const void* sibling);
+// A kernel as a launch or a graph's node gives it.
+struct KernelCall {
+  const void* handle = nullptr;
+  NameQuery name_query = nullptr;
+  void** parameters = nullptr;
+  const void* (*find_block)(void** extra) = nullptr;  // the argument block, among the vendor's options
+  void** extra = nullptr;
+};
 
-// The ordinal of the current context's device, or -1.
-[[gnu::always_inline]] inline int current_device(const void* sibling) {
-  KnownContext& known = known_context;
-  if (known.epoch == unload_epoch.load(std::memory_order_relaxed)) [[likely]] {
-    const int saved_errno = *known.error_number;
-    CUcontext handle = nullptr;
-    known.get_current(&handle);
-    *known.error_number = saved_errno;
-    if (handle == known.handle) [[likely]] {
-      return known.device;
-    }
+struct LaunchShape {
+  KernelCall kernel;
+  std::array<uint32_t, 3> grid{};
+  std::array<uint32_t, 3> block{};
+  uint32_t shared_bytes = 0;
+  const void* stream = nullptr;
+};
+
+// At most one is set. A node with none runs no kernel.
+struct NodeContents {
+  KernelCall kernel;
+  const void* child = nullptr;
+  bool is_conditional = false;
+};
+
+template <uintptr_t kBuffer, uintptr_t kEnd>
+const void* find_argument_block(void** extra) {
+  const auto key = [](void** option) { return reinterpret_cast<uintptr_t>(option[0]); };
+  for (void** option = extra; option != nullptr && key(option) != kEnd && key(option) != 0; option += 2) {
+    if (key(option) == kBuffer) return option[1];
   }
-  return learn_device(sibling);
-}
-
-inline bool is_capturing(uint64_t stream, const void* sibling) {
-  return open_captures.load(std::memory_order_relaxed) > 0 && ask_capturing(stream, sibling);
+  return nullptr;
 }
 
 }  // namespace gputap::shim

@@ -1,14 +1,20 @@
-// What every recorded driver call starts and ends with.
+// What every recorded driver call starts and ends with, and the wrapper for those that need no more.
 #pragma once
 
-#include <cuda.h>
-
 #include <algorithm>
+#include <tuple>
 
+#include "shim/hooks/arguments.h"
+#include "shim/hooks/cuda_driver.h"
+#include "shim/hooks/hip_driver.h"
 #include "shim/hooks/thread_context.h"
 #include "shim/process/writer.h"
 
 namespace gputap::shim {
+
+// Cuda or Hip, by what its calls return.
+template <class Result>
+using DriverOf = decltype(driver_of(Result{}));
 
 inline bool enter_driver() {
   if (context.in_driver || !writer.ready()) [[unlikely]] {
@@ -21,6 +27,77 @@ inline bool enter_driver() {
 inline uint8_t driver_flags(bool captured) {
   return (captured ? wire::kCaptured : 0) | (context.in_library ? wire::kInLibrary : 0);
 }
-inline int16_t result_code(CUresult result) { return static_cast<int16_t>(std::min<unsigned>(result, INT16_MAX)); }
+
+template <class Result>
+int16_t result_code(Result result) {
+  return static_cast<int16_t>(std::min<unsigned>(static_cast<unsigned>(result), INT16_MAX));
+}
+
+struct DriverCall {
+  wire::Api api;
+  uint64_t stream;
+  uint64_t handle;
+  uint64_t bytes;
+  bool captured = false;
+  uint64_t start = 0;
+};
+
+// Out of line, since well over a hundred wrappers share them.
+void begin_driver_call(DriverCall& call);
+void end_driver_call(const DriverCall& call, int16_t result);
+
+// The event or graph that a call is about, else the context or memory that it names first.
+template <class Driver, class... Arguments>
+uint64_t handle_among(const Arguments&... arguments) {
+  using Event = typename Driver::Event;
+  using Graph = typename Driver::Graph;
+  using Executable = typename Driver::Executable;
+  if constexpr (kTakes<Event, Arguments...>) {
+    return as_number(first_of<Event>(nullptr, arguments...));
+  } else if constexpr (kTakes<Executable, Arguments...>) {
+    return as_number(first_of<Executable>(nullptr, arguments...));
+  } else if constexpr (kTakes<Graph, Arguments...>) {
+    return as_number(first_of<Graph>(nullptr, arguments...));
+  } else if constexpr (sizeof...(arguments) > 0) {
+    const auto& first = std::get<0>(std::tie(arguments...));
+    using First = std::remove_cvref_t<decltype(first)>;
+    if constexpr (std::is_integral_v<First>) {
+      return first;
+    } else if constexpr (!kTakes<First, typename Driver::Stream, Graph*>) {
+      return as_number(first);
+    }
+  }
+  return 0;
+}
+
+template <wire::Api api, class Driver, class... Arguments>
+uint64_t stream_among(const Arguments&... arguments) {
+  return stream_number<api>(first_of<typename Driver::Stream>(nullptr, arguments...));
+}
+
+// Calls `follow(result)` after a call that was recorded.
+template <wire::Api api, class Follow, class Result, class... Arguments>
+Result trace_call(Follow follow, Result (*real)(Arguments...), Arguments... arguments) {
+  using Driver = DriverOf<Result>;
+  if (!enter_driver()) return real(arguments...);
+  DriverCall call{api, 0, 0, 0};
+  if constexpr (kInfo<api>.role == wire::Role::copy) {
+    call.bytes = last_of<size_t>(0, arguments...);
+  } else {
+    call.handle = handle_among<Driver>(arguments...);
+  }
+  if (kInfo<api>.role == wire::Role::copy || kTakes<typename Driver::Stream, Arguments...>) {
+    call.stream = stream_among<api, Driver>(arguments...);
+    call.captured = Driver::capture_of(call.stream, reinterpret_cast<void*>(real)).is_on;
+  }
+  begin_driver_call(call);
+  const Result result = real(arguments...);
+  end_driver_call(call, result_code(result));
+  follow(result);
+  context.in_driver = false;
+  return result;
+}
+
+constexpr auto kNothingFollows = [](auto /*result*/) {};
 
 }  // namespace gputap::shim

@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "shim/hooks/cuda.h"
+#include "shim/hooks/gpu.h"
 #include "shim/hooks/nccl.h"
 #include "shim/hooks/signatures.h"
 #include "shim/loader/arch.h"
@@ -14,8 +14,17 @@
 namespace gputap::shim {
 namespace {
 
-constexpr CUresult not_found(CUresult /*type*/) { return CUDA_ERROR_NOT_FOUND; }
-constexpr ncclResult_t not_found(ncclResult_t /*type*/) { return ncclInvalidUsage; }
+// What an export with no library behind it returns.
+template <class Result>
+constexpr Result not_found() {
+  if constexpr (requires { DriverOf<Result>::kNotFound; }) {
+    return DriverOf<Result>::kNotFound;
+  } else if constexpr (std::is_same_v<Result, ncclResult_t>) {
+    return ncclInvalidUsage;
+  } else {
+    return Result();
+  }
+}
 
 template <wire::Api api, class Signature>
 struct Entry;
@@ -40,7 +49,7 @@ struct Entry<api, Result (*)(Arguments...)> {
 
   static Result exported(Arguments... arguments) {
     void* target = export_target(kRow, __builtin_return_address(0));
-    return target != nullptr ? call(arguments..., target) : not_found(Result{});
+    return target != nullptr ? call(arguments..., target) : not_found<Result>();
   }
 
   template <size_t kThunk>

@@ -4,22 +4,13 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "shim/hooks/driver.h"
+#include "shim/process/definitions.h"
 #include "shim/process/guest.h"
-#include "shim/process/writer.h"
+#include "shim/wire/comm_kernels.h"
 #include "shim/wire/hash.h"
 
 namespace gputap::shim {
-
-constinit SentKernels sent_kernels;
-
 namespace {
-
-constexpr size_t kNamePartBytes = 2048;
-
-// The type of both is a stand-in: CUfunction and CUkernel are each one pointer.
-constinit DriverQuery<CUresult (*)(const char**, uint64_t)> get_function_name("cuFuncGetName");
-constinit DriverQuery<CUresult (*)(const char**, uint64_t)> get_kernel_name("cuKernelGetName");
 
 struct NotedName {
   uint64_t owner;
@@ -38,7 +29,7 @@ void note(NameMap NotedNames::*kind, uint64_t handle, uint64_t owner, const char
   auto& noted = immortal<NotedNames>();
   NotedName entry{owner, name};
   const auto old = (noted.*kind).find(handle);
-  if (old == (noted.*kind).end() || old->second.name != entry.name) sent_kernels.ids.forget(handle);
+  if (old == (noted.*kind).end() || old->second.name != entry.name) kernel_ids.forget(handle);
   noted.functions.erase(handle);
   noted.kernels.erase(handle);
   (noted.*kind)[handle] = std::move(entry);
@@ -55,48 +46,26 @@ std::string noted_name(uint64_t handle) {
   return {};
 }
 
-std::string ask_name(uint64_t handle, const void* sibling) {
-  for (const auto query : {get_function_name.get(sibling), get_kernel_name.get(sibling)}) {
-    const char* name = nullptr;
-    if (query != nullptr && query(&name, handle) == CUDA_SUCCESS && name != nullptr) return name;
-  }
-  return {};
-}
-
 uint64_t id_of(std::string_view name) {
-  const std::string_view plain = name.substr(std::min(name.find_first_not_of("_Z0123456789"), name.size()));
-  const bool keyed = plain.starts_with("ncclDevKernel") || plain.starts_with("ncclKernel");
-  return wire::hash_text(name) << 2 | 2 | (keyed ? kKeyedKernel : 0);
-}
-
-bool send(uint64_t id, std::string_view name, uint64_t time) {
-  for (size_t offset = 0; offset < name.size(); offset += kNamePartBytes) {
-    const std::string_view part = name.substr(offset, kNamePartBytes);
-    const wire::Name record{{.kind = wire::Kind::name, .time = time},
-                            id,
-                            static_cast<uint32_t>(offset),
-                            static_cast<uint16_t>(part.size()),
-                            static_cast<uint16_t>(offset + part.size() == name.size())};
-    if (!writer.append(record, part)) return false;
-  }
-  return true;
+  const std::string plain = wire::qualified_name(name);
+  const bool keyed =
+      plain.starts_with("ncclDevKernel") || plain.starts_with("ncclKernel") || plain == "rccl_main_kernel";
+  return wire::hash_text(name) << 3 | (keyed ? kKeyedKernel : 0) |
+         (wire::find_comm_kernel(name) != nullptr ? kCommKernel : kComputeKernel);
 }
 
 }  // namespace
 
-uint64_t send_kernel_name(uint64_t handle, bool accepted, const void* sibling, uint64_t time) try {
+uint64_t learn_kernel_id(const KernelCall& kernel, bool accepted, const void* sibling) try {
   const SlowPath slow_path;
+  const uint64_t handle = as_number(kernel.handle);
   std::string name = noted_name(handle);
-  if (name.empty() && accepted) name = ask_name(handle, sibling);
   if (name.empty() && !accepted) return 0;
-  const uint32_t epoch = process.epoch.load();
+  if (const char* asked = name.empty() ? kernel.name_query(handle, sibling) : nullptr) name = asked;
   const uint64_t id = id_of(name);
-  if (send(id, name, time)) {
-    const ShimLock lock;
-    if (sent_kernels.epoch.load() != epoch) sent_kernels.ids.clear();
-    sent_kernels.epoch.store(epoch);
-    sent_kernels.ids.put(handle, id);
-  }
+  define(wire::Defined::kernel, id, std::move(name));
+  const ShimLock lock;
+  kernel_ids.put(handle, id);
   return id;
 } catch (const std::bad_alloc&) {
   return 0;
@@ -120,8 +89,12 @@ void note_function_of_kernel(uint64_t function, uint64_t kernel) try {
   // As in note().
 }
 
-void forget_kernels(uint64_t owner, const void* sibling) try {
-  const bool can_ask_again = get_function_name.get(sibling) != nullptr;
+void forget_kernel_ids() {
+  const ShimLock lock;
+  kernel_ids.clear();
+}
+
+void forget_kernels(uint64_t owner, bool can_ask_again) try {
   const ShimLock lock;
   auto& noted = immortal<NotedNames>();
   const auto is_owned = [&](const auto& entry) { return entry.second.owner == owner; };
@@ -129,7 +102,7 @@ void forget_kernels(uint64_t owner, const void* sibling) try {
   if (can_ask_again) noted.functions.clear();
   std::erase_if(noted.functions, is_owned);
   std::erase_if(noted.kernels, is_owned);
-  sent_kernels.ids.clear();
+  kernel_ids.clear();
 } catch (const std::bad_alloc&) {
   // Only the first use allocates, and then there is nothing to forget.
 }

@@ -2,17 +2,17 @@
 
 #include <cstring>
 
+#include "shim/graphs/graphs.h"
 #include "shim/hooks/groups.h"
+#include "shim/process/definitions.h"
+#include "shim/stacks/stacks.h"
 
 namespace gputap::shim {
 namespace {
 
 // NCCL passes one block in `extra` from 2.22 on, and a list of parameters before that.
-uint64_t first_argument_word(void** parameters, void** extra) {
-  const void* block = parameters != nullptr ? parameters[0] : nullptr;
-  for (void** option = extra; option != nullptr && option[0] != CU_LAUNCH_PARAM_END; option += 2) {
-    if (option[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) block = option[1];
-  }
+uint64_t first_argument_word(const KernelCall& kernel) {
+  const void* block = kernel.parameters != nullptr ? kernel.parameters[0] : kernel.find_block(kernel.extra);
   uint64_t word = 0;
   if (block != nullptr) memcpy(&word, block, sizeof word);
   return word;
@@ -20,19 +20,29 @@ uint64_t first_argument_word(void** parameters, void** extra) {
 
 }  // namespace
 
-void record_launch(wire::Launch& launch, CUfunction function, void** parameters, void** extra, const void* real) {
-  if (launch.kernel == 0) {
-    launch.kernel =
-        send_kernel_name(as_number(function), launch.header.result == CUDA_SUCCESS, real, launch.header.time);
-  }
+void explain_launch(wire::GroupLaunch& launch, const KernelCall& kernel, const void* real) {
+  uint64_t& id = launch.launch.kernel;
+  if (id == 0) id = learn_kernel_id(kernel, launch.launch.header.result == 0, real);
   const Group& group = context.group;
-  if (!group.closing && group.current_operation == 0 && group.handover == nullptr) {
-    return writer.emit(launch, wire::kLaunches);
+  const bool is_in_group = group.closing || group.current_operation != 0 || group.handover != nullptr;
+  launch.group = is_in_group ? group.number : 0;
+  launch.index = group.current_operation;
+  launch.key = is_in_group && (id & kKeyedKernel) != 0 ? first_argument_word(kernel) : 0;
+  launch.stack = !is_in_group && (id & kCommKernel) != 0 ? current_stack() : 0;
+}
+
+void record_launch(wire::GroupLaunch& launch, const KernelCall& kernel, const Capture& capture, const void* real) {
+  explain_launch(launch, kernel, real);
+  send_due_definitions();
+  wire::Header& header = launch.launch.header;
+  header.flags = driver_flags(capture.is_on);
+  if (capture.is_on && header.result == 0) [[unlikely]] {
+    add_kernel(capture.graph, capture.last_node, launch);
   }
-  if (group.current_operation == 0) count_closing_launch();
-  launch.header.kind = wire::Kind::group_launch;
-  const uint64_t key = (launch.kernel & kKeyedKernel) != 0 ? first_argument_word(parameters, extra) : 0;
-  writer.emit(wire::GroupLaunch{launch, key, group.number, group.current_operation}, wire::kLaunches);
+  if (launch.group == 0 && launch.stack == 0) return writer.emit(launch.launch, wire::kLaunches);
+  if (launch.group != 0 && launch.index == 0) count_closing_launch();
+  header.kind = wire::Kind::group_launch;
+  writer.emit(launch, wire::kLaunches);
 }
 
 }  // namespace gputap::shim

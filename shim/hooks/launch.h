@@ -1,17 +1,13 @@
 // The wrappers for kernel launches: the hot path.
 #pragma once
 
-#include <cuda.h>
-
-#include "shim/hooks/arguments.h"
-#include "shim/hooks/driver.h"
 #include "shim/hooks/driver_call.h"
 #include "shim/hooks/kernel_names.h"
 
 namespace gputap::shim {
 
 // Fills in all that is known before the call, a field at a time so that no byte is stored twice.
-[[gnu::always_inline]] inline void begin_launch(wire::Launch& launch, wire::Api api, const CUlaunchConfig& config,
+[[gnu::always_inline]] inline void begin_launch(wire::Launch& launch, wire::Api api, const LaunchShape& shape,
                                                 uint64_t stream, uint64_t kernel, wire::CallSlot& slot) {
   launch.header.kind = wire::Kind::launch;
   launch.header.flags = 0;
@@ -19,82 +15,92 @@ namespace gputap::shim {
   launch.header.size = sizeof launch;
   launch.kernel = kernel;
   launch.stream = stream;
-  launch.grid = {config.gridDimX, config.gridDimY, config.gridDimZ};
+  launch.grid = {shape.grid[0], shape.grid[1], shape.grid[2]};
   // No driver accepts a block of more than 1,024 threads, so 16 bits are wrong only for a launch that fails.
   const auto narrow = [](unsigned size) { return static_cast<uint16_t>(size); };
-  launch.block = {narrow(config.blockDimX), narrow(config.blockDimY), narrow(config.blockDimZ)};
-  launch.shared_bytes = config.sharedMemBytes;
+  launch.block = {narrow(shape.block[0]), narrow(shape.block[1]), narrow(shape.block[2])};
+  launch.shared_bytes = shape.shared_bytes;
   const uint64_t start = launch.start = now();
   show_call(slot, api, start, stream, kernel);
 }
 
-[[gnu::always_inline]] inline void complete_launch(wire::Launch& launch, CUresult result, const void* real) {
+template <class Result>
+[[gnu::always_inline]] inline void complete_launch(wire::Launch& launch, Result result, const void* real) {
   launch.header.time = now();
   launch.header.result = result_code(result);
-  launch.device = static_cast<int16_t>(current_device(real));
+  launch.device = static_cast<int16_t>(DriverOf<Result>::device(launch.stream, result == Result{}, real));
 }
 
-// Records a launch that has returned: its name if that is new, and its group if NCCL made it.
-void record_launch(wire::Launch& launch, CUfunction function, void** parameters, void** extra, const void* real);
+// Adds what ties a kernel to its operations or its call site, and its name if that is new.
+void explain_launch(wire::GroupLaunch& launch, const KernelCall& kernel, const void* real);
 
-// cuLaunchKernel, and the cooperative launch, which has no `extra`.
-template <class... Rest>
-CUlaunchConfig config_of(CUfunction /*function*/, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, Rest... /*rest*/) {
-  return {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, nullptr, 0};
+// Records a launch that has returned, and adds it to the graph that captured it.
+void record_launch(wire::GroupLaunch& launch, const KernelCall& kernel, const Capture& capture, const void* real);
+
+template <class Result>
+[[gnu::always_inline]] inline void end_launch(wire::GroupLaunch& launch, const KernelCall& kernel, Result result,
+                                              const void* real) {
+  complete_launch(launch.launch, result, real);
+  clear_call(writer.slot().driver);
+  record_launch(launch, kernel, DriverOf<Result>::capture_of(launch.launch.stream, real), real);
 }
 
-inline const CUlaunchConfig& config_of(const CUlaunchConfig* config, CUfunction /*function*/, void** /*parameters*/,
-                                       void** /*extra*/) {
-  static constexpr CUlaunchConfig kNoConfig{};
-  return config != nullptr ? *config : kNoConfig;
-}
-
-template <wire::Api api, class... Arguments>
-[[gnu::noinline]] CUresult trace_any_launch(CUresult (*real)(Arguments...), Arguments... arguments) {
+template <wire::Api api, class Result, class... Arguments>
+[[gnu::noinline]] Result trace_any_launch(Result (*real)(Arguments...), Arguments... arguments) {
   if (!enter_driver()) return real(arguments...);
-  const CUlaunchConfig& config = config_of(arguments...);
-  CUfunction function = first_of<CUfunction>(nullptr, arguments...);
-  const uint64_t stream = stream_number<api>(config.hStream);
-  const bool captured = is_capturing(stream, reinterpret_cast<void*>(real));
-  wire::CallSlot& slot = writer.slot().driver;
-  wire::Launch launch{};
-  begin_launch(launch, api, config, stream, sent_kernel_id(as_number(function)), slot);
-  launch.header.flags = driver_flags(captured);
-
-  const CUresult result = real(arguments...);
-
-  complete_launch(launch, result, reinterpret_cast<void*>(real));
-  clear_call(slot);
-  constexpr bool kHasExtra = (std::is_same_v<Arguments, void**> + ...) == 2;
-  record_launch(launch, function, first_of<void**>(nullptr, arguments...),
-                kHasExtra ? last_of<void**>(nullptr, arguments...) : nullptr, reinterpret_cast<void*>(real));
+  const LaunchShape shape = DriverOf<Result>::shape_of(arguments...);
+  wire::GroupLaunch launch;
+  begin_launch(launch.launch, api, shape, stream_number<api>(shape.stream), known_kernel_id(shape.kernel.handle),
+               writer.slot().driver);
+  const Result result = real(arguments...);
+  end_launch(launch, shape.kernel, result, reinterpret_cast<void*>(real));
   context.in_driver = false;
   return result;
 }
 
-// Nearly every launch is the application's own, of a kernel that has been seen, with no capture open. Its record is
-// built straight in the ring before the call, so that almost nothing has to be kept across it.
-template <wire::Api api, class... Arguments>
-[[gnu::always_inline]] inline CUresult launch(CUresult (*real)(Arguments...), Arguments... arguments) {
+// Nearly every launch is the application's own, of a known kernel that only computes, with no capture open. Its record
+// is built straight in the ring before the call, so that almost nothing has to be kept across it.
+template <wire::Api api, class Result, class... Arguments>
+[[gnu::always_inline]] inline Result launch(Result (*real)(Arguments...), Arguments... arguments) {
+  using Driver = DriverOf<Result>;
   auto* const place = writer.reserve<wire::Launch>();
-  // With no look at the epoch: it changes with a chunk, and the launch that takes a chunk goes the long way.
-  const uint64_t kernel = sent_kernels.ids.find(as_number(first_of<CUfunction>(nullptr, arguments...)));
-  if (place == nullptr || kernel == 0 || context.in_driver || context.in_library ||
-      open_captures.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+  const LaunchShape shape = Driver::shape_of(arguments...);
+  const uint64_t kernel = known_kernel_id(shape.kernel.handle);
+  if (place == nullptr || (kernel & kComputeKernel) == 0 || context.in_driver || context.in_library ||
+      Driver::open_captures.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     return trace_any_launch<api>(real, arguments...);
   }
   context.in_driver = true;
-  const CUlaunchConfig& config = config_of(arguments...);
   wire::Launch& launch = *place;
   wire::CallSlot& slot = writer.slot().driver;
-  begin_launch(launch, api, config, stream_number<api>(config.hStream), kernel, slot);
+  begin_launch(launch, api, shape, stream_number<api>(shape.stream), kernel, slot);
 
-  const CUresult result = real(arguments...);
+  const Result result = real(arguments...);
 
   complete_launch(launch, result, reinterpret_cast<void*>(real));
   clear_call(slot);
   writer.commit(sizeof launch, wire::kLaunches);
+  context.in_driver = false;
+  return result;
+}
+
+// A record for each device. A list that HIP refused may not be readable, so it is recorded as one launch of nothing.
+template <wire::Api api, class Part, class Count>
+hip::Error launch_many(hip::Error (*real)(Part*, Count, unsigned), Part* parts, Count count, unsigned flags) {
+  if (!enter_driver()) return real(parts, count, flags);
+  const uint64_t start = now();
+  show_call(writer.slot().driver, api, start, 0, 0);
+  const hip::Error result = real(parts, count, flags);
+  const bool accepted = result == hip::Error::success;
+  for (Count part = 0; part < (accepted ? count : 1); ++part) {
+    const LaunchShape shape = accepted ? Hip::shape_of(parts[part]) : LaunchShape{};
+    wire::GroupLaunch launch;
+    begin_launch(launch.launch, api, shape, stream_number<api>(shape.stream), known_kernel_id(shape.kernel.handle),
+                 writer.slot().driver);
+    launch.launch.start = start;
+    end_launch(launch, shape.kernel, result, reinterpret_cast<void*>(real));
+  }
+  clear_call(writer.slot().driver);
   context.in_driver = false;
   return result;
 }

@@ -1,8 +1,13 @@
 #include "shim/hooks/nccl.h"
 
-#include "shim/hooks/driver.h"
+#include <numeric>
+
+#include "shim/graphs/graphs.h"
+#include "shim/hooks/cuda_driver.h"
 #include "shim/hooks/groups.h"
+#include "shim/hooks/hip_driver.h"
 #include "shim/hooks/sequence.h"
+#include "shim/process/definitions.h"
 
 namespace gputap::shim {
 namespace {
@@ -21,6 +26,16 @@ uint32_t group_of(const LibraryCall& call) {
   return call.index != 0 || (call.flags & wire::kClosesGroup) != 0 ? context.group.number : 0;
 }
 
+Capture capture_of(const Communicator* communicator, uint64_t stream, const void* real) {
+  if (communicator == nullptr) return {};
+  return communicator->is_rccl ? Hip::capture_of(stream, real) : Cuda::capture_of(stream, real);
+}
+
+uint64_t total_of(const size_t* counts, const Communicator* communicator) {
+  const int nranks = communicator != nullptr ? std::max(communicator->description.nranks, 0) : 0;
+  return std::accumulate(counts, counts + nranks, uint64_t{0});
+}
+
 }  // namespace
 
 void begin_operation(LibraryCall& call, const OperationArguments& arguments) {
@@ -34,21 +49,37 @@ void begin_operation(LibraryCall& call, const OperationArguments& arguments) {
   if (!group.closing) group.current_operation = call.index;
 
   // A captured operation runs only when its graph does.
-  const bool captured = is_capturing(arguments.stream, call.real);
-  const std::optional<uint64_t> seq =
-      communicator == nullptr || captured ? std::nullopt : take_seq(*communicator, arguments.role, arguments.peer);
+  const Capture capture = capture_of(communicator, arguments.stream, call.real);
+  const std::optional<uint64_t> seq = communicator == nullptr || capture.is_on
+                                          ? std::nullopt
+                                          : take_seq({communicator, arguments.role, arguments.peer});
   const bool has_windows = communicator != nullptr && communicator->has_windows.load(std::memory_order_relaxed);
   const bool with_self = wire::is_point_to_point(arguments.role) && communicator != nullptr &&
                          communicator->description.rank == arguments.peer;
-  const uint8_t flags =
-      call.flags | (captured ? wire::kCaptured : 0) | (seq ? wire::kHasSeq : 0) | (has_windows ? wire::kHasWindows : 0);
+  const uint8_t flags = call.flags | (capture.is_on ? wire::kCaptured : 0) | (seq ? wire::kHasSeq : 0) |
+                        (has_windows ? wire::kHasWindows : 0);
+  const uint64_t stack = current_stack();
+  send_due_definitions();
 
-  const wire::Header header{.kind = wire::Kind::operation, .flags = flags, .api = call.api, .time = now()};
-  show_call(writer.slot().library, call.api, header.time, arguments.stream, number_of(communicator));
-  writer.emit(wire::Operation{header, arguments.count, seq.value_or(0), arguments.stream,
-                              with_self ? as_number(arguments.buffer) : 0, group.number, call.index,
-                              number_of(communicator), arguments.peer, arguments.dtype, arguments.reduction},
-              wire::kOps);
+  const wire::Operation operation{
+      {.kind = wire::Kind::operation, .flags = flags, .api = call.api, .time = now()},
+      arguments.counts != nullptr ? total_of(arguments.counts, communicator) : arguments.count,
+      seq.value_or(0),
+      arguments.stream,
+      with_self ? as_number(arguments.buffer) : 0,
+      stack,
+      group.number,
+      call.index,
+      number_of(communicator),
+      arguments.peer,
+      arguments.dtype,
+      arguments.reduction};
+  show_call(writer.slot().library, call.api, operation.header.time, arguments.stream, operation.comm);
+  writer.emit(operation, wire::kOps);
+  if (capture.is_on) [[unlikely]] {
+    group.has_captured = true;
+    add_operation(capture.graph, operation, {communicator, arguments.role, arguments.peer});
+  }
 }
 
 void after_group_start(const LibraryCall& call, uint64_t start, ncclResult_t result) {
@@ -77,8 +108,10 @@ void end_library_call(const LibraryCall& call, ncclResult_t result) {
   context.group.current_operation = 0;
   if ((call.flags & wire::kClosesGroup) != 0) {
     const bool made_communicators = context.group.makes_communicators;
+    const bool ran = wire::nccl_accepted(result) && call.api != wire::Api::ncclGroupSimulateEnd_hook;
+    if (!ran && context.group.has_captured) remove_operations(context.group.number);
     end_group(leave);
-    settle_seqs(wire::nccl_accepted(result) && call.api != wire::Api::ncclGroupSimulateEnd_hook);
+    settle_seqs(ran);
     if (made_communicators) adopt_communicators(call.real);
   }
   leave.header.time = now();  // after the counts were read, so every launch that they include is ordered before it

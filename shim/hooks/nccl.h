@@ -1,4 +1,4 @@
-// The wrappers for NCCL, one for each role.
+// The wrappers for NCCL and RCCL, one for each role.
 #pragma once
 
 #include <nccl.h>
@@ -7,6 +7,7 @@
 #include "shim/hooks/communicators.h"
 #include "shim/hooks/thread_context.h"
 #include "shim/process/writer.h"
+#include "shim/stacks/stacks.h"
 
 namespace gputap::shim {
 
@@ -26,6 +27,7 @@ struct OperationArguments {
   int reduction;
   int peer;
   const void* buffer;
+  const size_t* counts;  // what goes to each rank, where that replaces `count`
 };
 
 // Each begin is followed by the real call and then by end_library_call.
@@ -66,7 +68,8 @@ OperationArguments describe_operation(const Arguments&... arguments) {
           kTakes<ncclDataType_t, Arguments...> ? static_cast<int>(first_of(ncclInt8, arguments...)) : -1,
           kTakes<ncclRedOp_t, Arguments...> ? static_cast<int>(first_of(ncclSum, arguments...)) : -1,
           kRole == wire::Role::wait_signal ? -1 : first_of<int>(-1, arguments...),
-          first_of<const void*>(first_of<void*>(nullptr, arguments...), arguments...)};
+          first_of<const void*>(first_of<void*>(nullptr, arguments...), arguments...),
+          kTakes<size_t, Arguments...> ? nullptr : first_of<const size_t*>(nullptr, arguments...)};
 }
 
 template <wire::Api api, class... Arguments>
@@ -80,6 +83,7 @@ ncclResult_t trace_library_call(ncclResult_t (*real)(Arguments...), Arguments...
     after_group_start(call, start, result);
     return result;
   } else if constexpr (kRole == comm_create) {
+    prepare_stacks();
     const Creation creation = describe_creation(call.real, arguments...);
     begin_library_call(call, creation.parent);
     const ncclResult_t result = real(arguments...);

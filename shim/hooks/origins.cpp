@@ -2,7 +2,8 @@
 
 #include <span>
 
-#include "shim/hooks/driver.h"
+#include "shim/hooks/cuda_driver.h"
+#include "shim/hooks/hip_driver.h"
 #include "shim/process/attach.h"
 #include "shim/process/guest.h"
 #include "shim/process/process_tree.h"
@@ -37,7 +38,8 @@ Origin origin_from_id(const ncclUniqueId& id, int nranks, int rank, const void* 
   // With this variable every id is the same, so count the communicators made on each device.
   if (find_variable("NCCL_COMM_ID") != nullptr) {
     static constinit std::array<std::atomic<uint32_t>, 64> made_on_device{};
-    const auto device = static_cast<unsigned>(current_device(sibling));
+    const auto device = static_cast<unsigned>(is_rccl(sibling) ? Hip::device(wire::kLegacyStream, true, sibling)
+                                                               : Cuda::device(wire::kLegacyStream, true, sibling));
     origin.identity = derive_identity(origin.identity, made_on_device[device % made_on_device.size()]++);
   }
   return origin;

@@ -7,63 +7,48 @@
 namespace gputap::shim {
 namespace {
 
-struct Taken {
-  Communicator* communicator;
-  wire::Role role;
-  int peer;
-};
-
 // A lone operation needs no allocation, and a group's list is freed at its end, so threads leave nothing behind.
-constinit thread_local Taken first_taken{};
-constinit thread_local std::vector<Taken>* more_taken = nullptr;
+constinit thread_local Sequence first_taken{};
+constinit thread_local std::vector<Sequence>* more_taken = nullptr;
 
-// Returns the number before the step.
-uint64_t advance(const Taken& taken, int step) {
-  Communicator& communicator = *taken.communicator;
-  uint64_t* counter = &communicator.collectives;
-  if (wire::is_point_to_point(taken.role)) {
-    const bool sends = taken.role == wire::Role::send;
-    (sends ? communicator.sends : communicator.recvs) += step;
-    counter = &communicator.with_peer[taken.peer][sends ? 0 : 1];
-  }
-  const uint64_t before = *counter;
-  *counter += step;
-  if (wire::CommSlot* slot = communicator.slot.load(std::memory_order_relaxed)) {
-    slot->collectives.store(communicator.collectives, std::memory_order_relaxed);
-    slot->sends.store(communicator.sends, std::memory_order_relaxed);
-    slot->recvs.store(communicator.recvs, std::memory_order_relaxed);
-  }
-  return before;
-}
+void give_back(const Sequence& sequence) { sequence.advance(*sequence.counter(), -1); }
 
 }  // namespace
 
-std::optional<uint64_t> take_seq(Communicator& communicator, wire::Role role, int peer) try {
-  const KeepErrno keep_errno;
-  if (wire::is_point_to_point(role)) {
-    if (peer < 0 || peer >= communicator.description.nranks) return std::nullopt;
-    communicator.with_peer.resize(communicator.description.nranks);
-  } else if (!wire::is_collective(role)) {
-    return std::nullopt;
+uint64_t* Sequence::counter() const {
+  if (wire::is_collective(role)) return &communicator->collectives;
+  if (!wire::is_point_to_point(role) || peer < 0 || peer >= communicator->description.nranks) return nullptr;
+  if (communicator->with_peer.empty()) {
+    const KeepErrno keep_errno;
+    communicator->with_peer.resize(communicator->description.nranks);
   }
-  const Taken taken{&communicator, role, peer};
+  return peer < std::ssize(communicator->with_peer) ? &communicator->with_peer[peer][role == wire::Role::send ? 0 : 1]
+                                                    : nullptr;
+}
+
+std::optional<uint64_t> take_seq(const Sequence& sequence) try {
+  uint64_t* counter = sequence.counter();
+  if (counter == nullptr) return std::nullopt;
   if (first_taken.communicator == nullptr) {
-    first_taken = taken;
+    first_taken = sequence;
   } else {
-    if (more_taken == nullptr) more_taken = new std::vector<Taken>;
-    more_taken->push_back(taken);
+    const KeepErrno keep_errno;
+    if (more_taken == nullptr) more_taken = new std::vector<Sequence>;
+    more_taken->push_back(sequence);
   }
-  return advance(taken, 1);
+  return sequence.advance(*counter, 1);
 } catch (const std::bad_alloc&) {
   return std::nullopt;
 }
 
 void settle_seqs(bool ran) {
-  if (!ran && first_taken.communicator != nullptr) advance(first_taken, -1);
-  first_taken = {};
+  if (!ran && first_taken.communicator != nullptr) give_back(first_taken);
+  first_taken.communicator = nullptr;
   if (more_taken == nullptr) return;
   const KeepErrno keep_errno;
-  for (const Taken& taken : *more_taken) advance(taken, ran ? 0 : -1);
+  for (const Sequence& sequence : *more_taken) {
+    if (!ran) give_back(sequence);
+  }
   delete more_taken;
   more_taken = nullptr;
 }

@@ -9,8 +9,31 @@
 
 namespace gputap::shim {
 
-// The operation's place among its communicator's collectives, or among its sends or its receives with that peer.
-std::optional<uint64_t> take_seq(Communicator& communicator, wire::Role role, int peer);
+// What an operation is counted in: its communicator's collectives, or its sends or its receives with one peer.
+struct Sequence {
+  Communicator* communicator;
+  wire::Role role;
+  int peer;
+
+  // Null if such an operation has no seq. The counter never moves. Throws std::bad_alloc.
+  [[nodiscard]] uint64_t* counter() const;
+
+  // Returns the value before the step.
+  uint64_t advance(uint64_t& value, uint64_t step) const {
+    const uint64_t before = value;
+    value += step;
+    if (role == wire::Role::send) communicator->sends += step;
+    if (role == wire::Role::recv) communicator->recvs += step;
+    if (wire::CommSlot* slot = communicator->slot.load(std::memory_order_relaxed)) {
+      slot->collectives.store(communicator->collectives, std::memory_order_relaxed);
+      slot->sends.store(communicator->sends, std::memory_order_relaxed);
+      slot->recvs.store(communicator->recvs, std::memory_order_relaxed);
+    }
+    return before;
+  }
+};
+
+std::optional<uint64_t> take_seq(const Sequence& sequence);
 
 // At the end of this thread's group. Operations that NCCL dropped give their numbers back.
 void settle_seqs(bool ran);

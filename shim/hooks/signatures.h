@@ -6,9 +6,14 @@
 #include <cudaTypedefs.h>
 #include <nccl.h>
 
+#include "shim/hooks/hip_types.h"
+#include "shim/ranges/roctx.h"
+
 namespace gputap::shim {
 
 using CtxSynchronizeV2 = CUresult (*)(CUcontext);
+using GraphInstantiateWithLog = CUresult (*)(CUgraphExec*, CUgraph, CUgraphNode* failed, char* log, size_t log_size);
+using ProfilerSwitch = CUresult (*)();
 
 template <class... Arguments>
 auto with_config(ncclResult_t (*)(Arguments...)) -> ncclResult_t (*)(Arguments..., const void* config);
@@ -21,5 +26,16 @@ using Signal = ncclResult_t (*)(int peer, int signal, int context, unsigned flag
 using WaitSignal = ncclResult_t (*)(int count, void* descriptors, ncclComm_t, cudaStream_t);
 using CommRevoke = ncclResult_t (*)(ncclComm_t, int flags);
 using CommGrow = ncclResult_t (*)(ncclComm_t, int nranks, const ncclUniqueId*, int rank, ncclComm_t*, ncclConfig_t*);
+
+// RCCL's own. Its streams are HIP's, and like CUDA's are one pointer.
+using AllToAllV = ncclResult_t (*)(const void* from, const size_t* send_counts, const size_t* send_offsets, void* to,
+                                   const size_t* receive_counts, const size_t* receive_offsets, ncclDataType_t,
+                                   ncclComm_t, cudaStream_t);
+using AllReduceWithBias = ncclResult_t (*)(const void* from, void* to, size_t count, ncclDataType_t, ncclRedOp_t,
+                                           ncclComm_t, cudaStream_t, const void* bias);
+using MscclRunAlgo = ncclResult_t (*)(const void* from, const size_t* send_counts, const size_t* send_offsets, void* to,
+                                      const size_t* receive_counts, const size_t* receive_offsets, size_t count,
+                                      ncclDataType_t, int root, int peer, ncclRedOp_t, int algorithm, ncclComm_t,
+                                      cudaStream_t);
 
 }  // namespace gputap::shim

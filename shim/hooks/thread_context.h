@@ -22,6 +22,7 @@ struct Group {
   uint32_t helpers = 0;
   bool closing = false;
   bool makes_communicators = false;
+  bool has_captured = false;
   Handover* handover = nullptr;
 };
 

@@ -8,14 +8,20 @@
 #include "shim/loader/doors.h"
 #include "shim/loader/objects.h"
 #include "shim/process/guest.h"
+#include "shim/ranges/nvtx.h"
 
 namespace gputap::shim {
 namespace {
 
+// By hand, since a sanitizer looks up the C library's string functions before they work.
+bool starts_with(const char* text, const char* prefix) {
+  while (*prefix != '\0' && *text == *prefix) ++text, ++prefix;
+  return *prefix == '\0';
+}
+
 std::optional<size_t> hooked_row(const char* symbol) {
-  const bool may_be_hooked =
-      symbol != nullptr && ((symbol[0] == 'c' && symbol[1] == 'u') || (symbol[0] == 'n' && symbol[1] == 'c'));
-  if (!may_be_hooked) return std::nullopt;
+  const auto has_prefix = [&](auto... prefixes) { return (starts_with(symbol, prefixes) || ...); };
+  if (!has_prefix("cu", "nccl", "hip", "_Z24hip", "msccl", "roctx")) return std::nullopt;
   const std::string_view name(symbol);
   for (size_t row = 0; row < wire::kApis.size(); ++row) {
     if (wire::kApis[row].symbol == name) return row;
@@ -31,6 +37,11 @@ void* lookup_as_caller(void* handle, const char* symbol, const void* caller) {
   return found != nullptr ? found : next_after_shim(symbol);
 }
 
+// glibc's handles are its link maps.
+bool is_handle_of_shim(void* handle) {
+  return handle != RTLD_DEFAULT && static_cast<const link_map*>(handle)->l_ld == own_object().dynamic;
+}
+
 }  // namespace
 
 struct Route {
@@ -39,6 +50,13 @@ struct Route {
 };
 
 extern "C" [[gnu::used]] Route gputap_route_dlsym(void* handle, const char* symbol, const void* caller) {
+  if (symbol == nullptr) return {nullptr, real_dlsym_address()};
+  if (starts_with(symbol, kNvtxInitializer) && starts_with(kNvtxInitializer, symbol) && handle != RTLD_NEXT) {
+    void* found = real_dlsym(handle, symbol);
+    if (found == nullptr || !own_object().contains(found)) return {share_nvtx_with(found), nullptr};
+    // Only NVTX, which has opened the shim by name, is meant to find the shim's.
+    return {is_handle_of_shim(handle) ? found : next_after_shim(symbol), nullptr};
+  }
   const std::optional<size_t> row = hooked_row(symbol);
   if (!row) return {nullptr, real_dlsym_address()};
   if (handle == RTLD_NEXT) {

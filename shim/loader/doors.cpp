@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "shim/hooks/kernel_names.h"
 #include "shim/loader/arch.h"
 #include "shim/loader/objects.h"
 #include "shim/process/guest.h"
@@ -122,6 +123,7 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
     // The old bindings are leaked, since other threads may be reading them.
     for (Door& door : doors) door.bindings.store(nullptr);
     unload_epoch.fetch_add(1);
+    forget_kernel_ids();
   }
   return result;
 }

@@ -1,7 +1,6 @@
 #include "shim/loader/objects.h"
 
 #include <algorithm>
-#include <span>
 
 namespace gputap::shim {
 namespace {
@@ -14,7 +13,7 @@ bool same_text(const char* left, const char* right) {
 
 class SymbolTable {
  public:
-  SymbolTable(uintptr_t base, const ElfW(Dyn) * dynamic) : base_(base) {
+  SymbolTable(uintptr_t base, const ElfW(Dyn) * dynamic, int type = STT_FUNC) : base_(base), type_(type) {
     for (const auto* entry = dynamic; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
       // The loader relocates these in place, except where the section is read-only.
       const uintptr_t address = entry->d_un.d_ptr < base ? entry->d_un.d_ptr + base : entry->d_un.d_ptr;
@@ -25,6 +24,8 @@ class SymbolTable {
       if (entry->d_tag == DT_HASH) sysv_hash_ = reinterpret_cast<const uint32_t*>(address);
     }
   }
+
+  [[nodiscard]] const char* names() const { return names_; }
 
   void* find(const char* name) const {
     if (symbols_ == nullptr || names_ == nullptr) return nullptr;
@@ -40,7 +41,7 @@ class SymbolTable {
   void* match(uint32_t index, const char* name) const {
     constexpr uint16_t kNotDefaultVersion = 0x8000;
     const ElfW(Sym)& symbol = symbols_[index];
-    const bool defined = symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+    const bool defined = symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == type_ &&
                          (versions_ == nullptr || (versions_[index] & kNotDefaultVersion) == 0);
     if (!defined || !same_text(names_ + symbol.st_name, name)) return nullptr;
     return reinterpret_cast<void*>(base_ + symbol.st_value);
@@ -62,6 +63,7 @@ class SymbolTable {
   }
 
   uintptr_t base_;
+  int type_;
   const ElfW(Sym) * symbols_ = nullptr;
   const char* names_ = nullptr;
   const uint16_t* versions_ = nullptr;
@@ -70,8 +72,8 @@ class SymbolTable {
 };
 
 LoadedObject describe(const dl_phdr_info& info) {
-  LoadedObject object{info.dlpi_name, info.dlpi_addr, UINTPTR_MAX, 0, nullptr};
-  for (const ElfW(Phdr) & segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+  LoadedObject object{info.dlpi_name, info.dlpi_addr, UINTPTR_MAX, 0, nullptr, {info.dlpi_phdr, info.dlpi_phnum}};
+  for (const ElfW(Phdr) & segment : object.segments) {
     const uintptr_t address = info.dlpi_addr + segment.p_vaddr;
     if (segment.p_type == PT_DYNAMIC) object.dynamic = reinterpret_cast<const ElfW(Dyn)*>(address);
     if (segment.p_type != PT_LOAD) continue;
@@ -88,17 +90,55 @@ void visit_objects(Visit visit) {
                   &visit);
 }
 
+template <class Matches>
+std::optional<LoadedObject> first_object(Matches matches) {
+  std::optional<LoadedObject> found;
+  visit_objects([&](const dl_phdr_info& info) {
+    if (const LoadedObject object = describe(info); matches(object)) found = object;
+    return found.has_value();
+  });
+  return found;
+}
+
 }  // namespace
 
 void* LoadedObject::function(const char* symbol) const { return SymbolTable(base, dynamic).find(symbol); }
 
+void* LoadedObject::variable(const char* symbol) const { return SymbolTable(base, dynamic, STT_OBJECT).find(symbol); }
+
+std::string_view LoadedObject::build_id() const {
+  for (const ElfW(Phdr) & segment : segments) {
+    if (segment.p_type != PT_NOTE || !contains(base + segment.p_vaddr)) continue;
+    const size_t alignment = std::max<size_t>(segment.p_align, 4);
+    const auto aligned = [&](size_t offset) { return (offset + alignment - 1) / alignment * alignment; };
+    const auto* notes = reinterpret_cast<const char*>(base + segment.p_vaddr);
+    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment.p_memsz;) {
+      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(notes + at);
+      const size_t contents = aligned(at + sizeof note + note.n_namesz);
+      if (contents + note.n_descsz > segment.p_memsz) break;
+      if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && same_text(notes + at + sizeof note, "GNU")) {
+        return {notes + contents, note.n_descsz};
+      }
+      at = aligned(contents + note.n_descsz);
+    }
+  }
+  return {};
+}
+
+bool LoadedObject::needs(std::string_view prefix) const {
+  const char* names = SymbolTable(base, dynamic).names();
+  for (const auto* entry = dynamic; names != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_NEEDED && std::string_view(names + entry->d_un.d_val).starts_with(prefix)) return true;
+  }
+  return false;
+}
+
 std::optional<LoadedObject> object_at(const void* address) {
-  std::optional<LoadedObject> found;
-  visit_objects([&](const dl_phdr_info& info) {
-    if (const LoadedObject object = describe(info); object.contains(address)) found = object;
-    return found.has_value();
-  });
-  return found;
+  return first_object([&](const LoadedObject& object) { return object.contains(address); });
+}
+
+std::optional<LoadedObject> object_defining(const char* symbol) {
+  return first_object([&](const LoadedObject& object) { return object.function(symbol) != nullptr; });
 }
 
 LoadedObject own_object() { return object_at(_DYNAMIC).value_or(LoadedObject{"", 0, 0, 0, nullptr}); }

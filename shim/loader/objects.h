@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string_view>
 
 namespace gputap::shim {
 
@@ -16,15 +18,23 @@ struct LoadedObject {
   uintptr_t begin;
   uintptr_t end;
   const ElfW(Dyn) * dynamic;
+  std::span<const ElfW(Phdr)> segments;
 
   [[nodiscard]] bool contains(uintptr_t address) const { return address >= begin && address < end; }
   [[nodiscard]] bool contains(const void* address) const { return contains(reinterpret_cast<uintptr_t>(address)); }
   // The default version of a function that this object defines, or null.
   [[nodiscard]] void* function(const char* symbol) const;
+  [[nodiscard]] void* variable(const char* symbol) const;
+  // Raw bytes; empty if it has none.
+  [[nodiscard]] std::string_view build_id() const;
+  // Whether it is linked to a library whose name starts so.
+  [[nodiscard]] bool needs(std::string_view prefix) const;
 };
 
 LoadedObject own_object();
 std::optional<LoadedObject> object_at(const void* address);
+// The first that defines the function, the program itself included.
+std::optional<LoadedObject> object_defining(const char* symbol);
 
 // The definitions of a function in the objects that were loaded after the shim.
 struct Definitions {

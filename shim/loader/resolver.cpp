@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "shim/loader/objects.h"
+
 namespace gputap::shim {
 
 std::optional<size_t> expected_variant(const char* name, int version, cuuint64_t flags) {
@@ -17,6 +19,21 @@ std::optional<size_t> expected_variant(const char* name, int version, cuuint64_t
     if (api.base_name() == wanted && (!best || preference(api) > preference(wire::kApis[*best]))) best = row;
   }
   return best;
+}
+
+void wrap_hip_entry(const char* name, void** entry) {
+  if (name == nullptr || entry == nullptr || *entry == nullptr) return;
+  const KeepErrno keep_errno;
+  const std::string_view wanted(name);
+  for (size_t row = 0; row < wire::kApis.size(); ++row) {
+    const wire::ApiInfo& api = wire::kApis[row];
+    if (api.symbol != wanted && api.base_name() != wanted) continue;
+    const std::optional<LoadedObject> library = object_at(*entry);
+    if (library && library->function(api.symbol.data()) == *entry) {
+      *entry = wrap(row, *entry);
+      return;
+    }
+  }
 }
 
 }  // namespace gputap::shim

@@ -1,4 +1,4 @@
-// The cuGetProcAddress door.
+// The resolver doors: cuGetProcAddress, and hipGetProcAddress and its kin.
 #pragma once
 
 #include <cuda.h>
@@ -30,5 +30,8 @@ CUresult resolve(CUresult (*real)(const char*, void**, int, cuuint64_t, Status..
   if (known == *entry) *entry = wrap(*row, *entry);
   return result;
 }
+
+// HIP answers with its own exports, so the address says which variant of the name it is.
+void wrap_hip_entry(const char* name, void** entry);
 
 }  // namespace gputap::shim

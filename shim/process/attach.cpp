@@ -98,6 +98,7 @@ void* map_new_ring(const std::string& name, size_t bytes) {
 void create_ring(const Settings& settings) {
   const uint32_t chunks = wire::RingView::chunks_in(settings.ring_bytes);
   process.ring_id = random_id();
+  process.takes_stacks = settings.takes_stacks;
   const std::string name = wire::ring_name(wire::scope_of(settings.directory), process.ring_id);
   process.ring = wire::RingView(map_new_ring(name, wire::RingView::bytes_for(chunks)), chunks);
 

@@ -14,6 +14,7 @@ namespace gputap::shim {
 namespace {
 
 constexpr std::string_view kOutVariable = "GPUTAP_OUT";
+constexpr std::string_view kNvtxVariable = "NVTX_INJECTION64_PATH";
 
 pid_t loaded_in_pid = 0;
 int64_t loaded_unix_ns = 0;
@@ -49,6 +50,8 @@ const char* inherited_default() {
   loaded_in_pid = getpid();
   loaded_unix_ns = wire::clock_ns(CLOCK_REALTIME);
   if (!is_enabled()) return;
+  // The name that the shim is loaded under, so a child that is not preloaded does not find it.
+  if (find_variable(kNvtxVariable) == nullptr) export_variable(kNvtxVariable, "libgputap.so");
   if (const char* out = find_variable(kOutVariable)) {
     if (out[0] != '/' && out[0] != '%') export_variable(kOutVariable, wire::absolute_pattern(out));
   } else if (inherited_default() == nullptr) {

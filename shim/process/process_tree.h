@@ -1,4 +1,4 @@
-// Gives a whole process tree one trace directory. This is all that the shim does in a process that uses no GPU.
+// Gives a whole process tree one trace directory, and points NVTX at the shim. Done in every process, GPU or not.
 #pragma once
 
 #include <cstdint>

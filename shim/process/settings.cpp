@@ -1,6 +1,5 @@
 #include "shim/process/settings.h"
 
-#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,23 +13,16 @@
 #include "shim/process/notice.h"
 #include "shim/process/process_tree.h"
 #include "shim/wire/out_pattern.h"
+#include "shim/wire/words.h"
 
 namespace gputap::shim {
 namespace {
 
+using wire::is_one_of;
+using wire::parse_switch;
+
 constexpr std::string_view kPrefix = "GPUTAP_";
 constexpr uint64_t kMinBytes = 256U << 10;
-
-bool is_one_of(const char* text, std::initializer_list<const char*> words) {
-  return std::ranges::any_of(words, [&](const char* word) { return strcasecmp(text, word) == 0; });
-}
-
-std::optional<bool> parse_switch(const char* text) {
-  if (text == nullptr) return std::nullopt;
-  if (is_one_of(text, {"1", "on", "true", "yes"})) return true;
-  if (is_one_of(text, {"0", "off", "false", "no"})) return false;
-  return std::nullopt;
-}
 
 bool parse_size(std::string_view text, uint64_t most, uint64_t& size) {
   uint64_t number = 0;
@@ -63,8 +55,11 @@ constexpr std::array kVariables = std::to_array<Variable>({
     {"GPUTAP_QUIET", "0 or 1", "0", check_switch},
     {"GPUTAP_TIMING", "off, the only mode in this version", "off",
      [](const char* value, Settings&) { return is_one_of(value, {"off"}); }},
-    {"GPUTAP_STACKS", "off, as this version records no stacks", "off",
-     [](const char* value, Settings&) { return parse_switch(value) == false; }},
+    {"GPUTAP_STACKS", "on or off", "on",
+     [](const char* value, Settings& settings) {
+       settings.takes_stacks = parse_switch(value).value_or(true);
+       return check_switch(value, settings);
+     }},
     {"GPUTAP_RING_SIZE", "a size from 256K to 1G", "4M",
      [](const char* value, Settings& settings) { return parse_size(value, 1U << 30, settings.ring_bytes); }},
     {"GPUTAP_MAX_SIZE", "a size of 256K or more, such as 500M", "1G",

@@ -11,6 +11,7 @@ struct Settings {
   uint64_t ring_bytes = 4U << 20;
   uint64_t max_trace_bytes = 1U << 30;
   bool start_collector = true;
+  bool takes_stacks = true;
 };
 
 // A setting that cannot be read gets one notice, and its default.

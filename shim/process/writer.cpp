@@ -8,6 +8,7 @@
 
 #include "shim/process/guest.h"
 #include "shim/process/notice.h"
+#include "shim/ranges/ranges.h"
 
 namespace gputap::shim {
 
@@ -127,6 +128,7 @@ bool Writer::start() {
     const uint64_t word = process.ring.states[parked].word.load();
     if (ChunkState::used(word) <= wire::kChunkBytes / 2) open_chunk(parked, word, now());
   }
+  record_early_ranges();
   return true;
 }
 

@@ -11,6 +11,8 @@
 
 namespace gputap::shim {
 
+inline uint64_t now() { return wire::read_ticks(process.tick_source); }
+
 class Writer {
  public:
   // Whether this thread's calls are recorded. The first call in a process attaches it.
@@ -18,10 +20,13 @@ class Writer {
 
   wire::ThreadSlot& slot() { return *slot_; }
 
-  // Publishes a record, or counts it as dropped.
+  // False while the ring is full.
+  bool has_room() { return room_ > 0 || next_chunk(now()); }
+
+  // Publishes a record, followed by `tail`, or counts it as dropped.
   template <class Record>
-  [[gnu::always_inline]] void emit(const Record& record, wire::Tally tally) {
-    if (append(record)) [[likely]] {
+  [[gnu::always_inline]] void emit(const Record& record, wire::Tally tally, std::string_view tail = {}) {
+    if (append(record, tail)) [[likely]] {
       count(tally);
     } else {
       drop(tally);
@@ -40,8 +45,8 @@ class Writer {
 
   // For the hot path: room for a record to be built in place, or null. Nothing else may be written before commit().
   template <class Record>
-  Record* reserve() {
-    return room_ >= sizeof(Record) ? reinterpret_cast<Record*>(cursor_) : nullptr;
+  Record* reserve(size_t tail_bytes = 0) {
+    return room_ >= sizeof(Record) + tail_bytes ? reinterpret_cast<Record*>(cursor_) : nullptr;
   }
 
   void commit(size_t size, wire::Tally tally) {
@@ -104,8 +109,6 @@ class Writer {
 };
 
 extern constinit thread_local Writer writer;
-
-inline uint64_t now() { return wire::read_ticks(process.tick_source); }
 
 // Shows a call from its entry, in case it never returns.
 inline void show_call(wire::CallSlot& slot, wire::Api api, uint64_t since, uint64_t stream, uint64_t subject) {

@@ -18,6 +18,7 @@ enum class Role : uint8_t {
   all_to_all,
   gather,
   scatter,
+  unknown,
   send,
   recv,
   put_signal,
@@ -33,6 +34,8 @@ enum class Role : uint8_t {
   window_register,
   // The driver.
   launch,
+  launch_many,
+  configure_launch,
   graph_launch,
   synchronize,
   query,
@@ -44,12 +47,27 @@ enum class Role : uint8_t {
   unload,
   begin_capture,
   end_capture,
+  graph_create,
+  graph_clone,
+  graph_instantiate,
+  graph_update,
+  graph_destroy,
+  node_add,
+  node_set,
+  node_enable,
+  node_remove,
+  node_get_child,
+  node_find_in_clone,
+  profiler_start,
+  profiler_stop,
   resolver,
+  range,
 };
 
-constexpr bool is_collective(Role role) { return role <= Role::scatter; }
+constexpr bool is_collective(Role role) { return role <= Role::unknown; }
 constexpr bool is_point_to_point(Role role) { return role == Role::send || role == Role::recv; }
 constexpr bool is_operation(Role role) { return role <= Role::wait_signal; }
+constexpr bool changes_graph(Role role) { return role >= Role::graph_create && role <= Role::node_find_in_clone; }
 
 enum class Api : uint16_t {
   none = 0,
@@ -66,10 +84,14 @@ struct ApiInfo {
   int version;
 
   [[nodiscard]] constexpr bool per_thread_stream() const {
-    return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds");
+    return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds") || symbol.ends_with("_spt");
   }
-  // The name that cuGetProcAddress knows: no version or stream suffix.
-  [[nodiscard]] constexpr std::string_view base_name() const { return symbol.substr(0, symbol.find('_')); }
+  // The symbol, unmangled. Those that are mangled have a length of two digits.
+  [[nodiscard]] constexpr std::string_view name() const {
+    return symbol.starts_with("_Z") ? symbol.substr(4, (symbol[2] - '0') * 10 + symbol[3] - '0') : symbol;
+  }
+  // The name that a resolver knows: no version or stream suffix.
+  [[nodiscard]] constexpr std::string_view base_name() const { return name().substr(0, name().find('_')); }
 };
 
 inline constexpr std::array kApis = std::to_array<ApiInfo>({

@@ -11,7 +11,7 @@ namespace gputap::wire {
 enum class Kind : uint8_t {
   thread = 1,
   gap,
-  name,
+  definition,
   comm,
   call,
   launch,
@@ -20,6 +20,11 @@ enum class Kind : uint8_t {
   enter,
   leave,
   helper_end,
+  replay,
+  range_start,
+  range_end,
+  graph_kernel,
+  graph_operation,
 };
 
 // Records are counted in three classes, so that a report can say what a loss may have cost.
@@ -32,8 +37,9 @@ constexpr uint8_t kInLibrary = 2;    // a driver call that NCCL made
 constexpr uint8_t kClosesGroup = 4;  // the call ends its group: an outermost ncclGroupEnd, or a lone operation
 constexpr uint8_t kHasWindows = 8;   // the communicator has registered a window, so may use the copy engine
 constexpr uint8_t kHasSeq = 16;      // Operation::seq is set
+constexpr uint8_t kPartial = 32;     // the replayed graph holds or has undergone something that the shim cannot follow
 
-// Stream 0 is recorded as what it meant in that call. These are CUDA's own handles for the two.
+// Stream 0 is recorded as what it meant in that call. These are CUDA's and HIP's own handles for the two.
 constexpr uint64_t kLegacyStream = 1;
 constexpr uint64_t kPerThreadStream = 2;
 
@@ -61,13 +67,21 @@ struct Gap {
   Counts dropped;
 };
 
-// One part of a kernel's name. `length` bytes of text follow.
-struct Name {
+// What a Definition's bytes are.
+enum class Defined : uint8_t {
+  kernel,  // its name
+  stack,   // see stack.h
+  graph,   // GraphKernel and GraphOperation records in a row, in the order of capture
+};
+
+// One part of something that records refer to by id. `length` bytes follow.
+struct Definition {
   Header header;
   uint64_t id;
   uint32_t offset;
   uint16_t length;
-  uint16_t last;
+  Defined what;
+  uint8_t is_last;
 };
 
 // One rank's end of a communicator. header.api is the call that made it. Unknown numbers are -1.
@@ -97,7 +111,7 @@ struct Call {
 struct Launch {
   Header header;
   uint64_t start;
-  uint64_t kernel;  // a Name's id; 0 if unknown
+  uint64_t kernel;  // a Definition's id; 0 if unknown
   uint64_t stream;
   std::array<uint32_t, 3> grid;
   std::array<uint16_t, 3> block;
@@ -105,10 +119,11 @@ struct Launch {
   uint32_t shared_bytes;
 };
 
-// A launch made inside an NCCL call, or by a thread that such a call started.
+// A launch made inside an NCCL call or by a thread that such a call started, or that of a communication kernel.
 struct GroupLaunch {
   Launch launch;
-  uint64_t key;  // the first word of NCCL's argument block; 0 for other kernels
+  uint64_t key;    // the first word of NCCL's argument block; 0 for other kernels
+  uint64_t stack;  // of a communication kernel launched outside NCCL's calls
   uint32_t group;
   uint32_t index;  // the operation whose own call launched it; 0 when the group's end did
 };
@@ -120,6 +135,7 @@ struct Operation {
   uint64_t seq;
   uint64_t stream;
   uint64_t own_buffer;  // of a send to this very rank or a receive from it, else 0
+  uint64_t stack;
   uint32_t group;
   uint32_t index;  // from 1, within the group
   uint32_t comm;
@@ -147,8 +163,50 @@ struct Leave {
   uint32_t helpers;   // threads started while it closed
 };
 
-static_assert(sizeof(Header) == 16 && sizeof(Thread) == 24 && sizeof(Gap) == 40 && sizeof(Name) == 32);
-static_assert(sizeof(Comm) == 72 && sizeof(Call) == 48 && sizeof(Launch) == 64 && sizeof(GroupLaunch) == 80);
-static_assert(sizeof(Operation) == 72 && sizeof(Enter) == 32 && sizeof(Leave) == 32);
+// A graph launch. For each counter that the graph advances, its value before the launch follows, in 8 bytes.
+struct Replay {
+  Header header;
+  uint64_t start;
+  uint64_t stream;
+  uint64_t handle;
+  uint64_t graph;   // the id of what it holds; 0 if the shim did not see it made
+  uint32_t number;  // executable graphs count from 1, within the process
+  int16_t device;
+  uint16_t counters;
+};
+
+// In a graph's definition: `count` launches. The other fields are as in a GroupLaunch.
+struct GraphKernel {
+  Header header;
+  uint64_t kernel;
+  uint64_t stream;
+  uint64_t key;
+  uint64_t stack;
+  uint32_t group;
+  uint32_t index;
+  uint32_t count;
+  int32_t device;
+};
+
+// In a graph's definition. operation.seq counts from the value that the replay gives for its counter.
+struct GraphOperation {
+  Operation operation;
+  uint64_t counter;  // from 1; 0 if it has no seq
+};
+
+// The start of an NVTX or roctx range, which `length` bytes of name follow, or its end.
+struct Range {
+  Header header;
+  uint64_t scope;  // whose range it is: an NVTX domain, roctx or the profiler
+  uint64_t id;     // of one that any thread may end
+  uint32_t tid;
+  uint16_t depth;  // of one that was pushed, from 1, within its thread and scope
+  uint16_t length;
+};
+
+static_assert(sizeof(Header) == 16 && sizeof(Thread) == 24 && sizeof(Gap) == 40 && sizeof(Definition) == 32);
+static_assert(sizeof(Comm) == 72 && sizeof(Call) == 48 && sizeof(Launch) == 64 && sizeof(GroupLaunch) == 88);
+static_assert(sizeof(Operation) == 80 && sizeof(Enter) == 32 && sizeof(Leave) == 32 && sizeof(Range) == 40);
+static_assert(sizeof(Replay) == 56 && sizeof(GraphKernel) == 64 && sizeof(GraphOperation) == 88);
 
 }  // namespace gputap::wire

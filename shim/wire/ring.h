@@ -26,7 +26,7 @@
 namespace gputap::wire {
 
 constexpr uint64_t kRingMagic = 0x474e495250415447;  // "GTAPRING"
-constexpr uint32_t kRingVersion = 1;
+constexpr uint32_t kRingVersion = 2;
 constexpr size_t kChunkBytes = 8192;
 constexpr size_t kCommSlots = 256;
 

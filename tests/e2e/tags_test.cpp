@@ -232,7 +232,7 @@ TEST_CASE("nested groups launch at the outermost end, and sends and receives cou
   });
 }
 
-TEST_CASE("a captured collective is tagged, and not counted as having run") {
+TEST_CASE("a captured collective is tagged, and counted when it is replayed") {
   // Earlier releases keep captured work where the driver's log does not look.
   for_each_nccl(22, [](const NcclRelease& release) {
     const Sandbox box;
@@ -243,11 +243,11 @@ TEST_CASE("a captured collective is tagged, and not counted as having run") {
     for (const TracedScript& rank : trace_scripts(box, release, scripts)) {
       CHECK(pick(rank.launches, {"tag", "captured"}) ==
             Words{"exact false", "exact true", "none false", "exact false"});
-      CHECK(pick(rank.ops, {"captured", "seq"}) == Words{"false 0", "true null", "false 1"});
+      CHECK(pick(rank.ops, {"captured", "seq"}) == Words{"false 0", "true null", "false 2"});
     }
     const Json report = box.report();
-    CHECK(pick(report["collectives"].items, {"op", "calls"}) == Words{"reduce 4"});
-    CHECK(report["not_counted"].pick({"captured_launches", "graph_launches"}) == "2 2");
+    CHECK(pick(report["collectives"].items, {"op", "calls"}) == Words{"reduce 4", "all_reduce 2"});
+    CHECK(report["not_counted"].pick({"captured_launches", "unknown_replays"}) == "2 0");
   });
 }
 

@@ -1,31 +1,18 @@
-// The totals behind `gputap report`. They count what ran: not what was captured, refused or only simulated.
+// The totals behind `gputap report`. They count what ran: each replay, and not what was captured, refused or simulated.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "tools/analysis/collectives.h"
+#include "tools/analysis/steps.h"
 #include "tools/model/trace.h"
 
 namespace gputap::analysis {
-
-struct Totals {
-  uint64_t calls = 0;
-  uint64_t calls_without_kernel = 0;
-  uint64_t kernels = 0;
-  uint64_t bytes = 0;
-};
-
-struct CollectiveRow : Totals {
-  std::string op;
-};
-
-struct SizeRow : CollectiveRow {
-  std::optional<uint64_t> size;       // of each call, if they are equal
-  const model::Comm* comm = nullptr;  // null if several, or unknown
-};
 
 struct KernelRow {
   std::optional<std::string> name;
@@ -40,15 +27,25 @@ struct ProcessRow {
   std::vector<model::Unfinished> unfinished;
 };
 
-// Tables come with their largest rows first.
+// An executable graph, with what one replay of it runs. One that was updated has a row for each thing that it held.
+struct GraphRow : Work {
+  const model::Process* process = nullptr;
+  uint64_t number = 0;
+  bool is_known = false;
+  bool is_partial = false;
+};
+
 struct Summary {
-  std::vector<CollectiveRow> collectives;
-  std::vector<SizeRow> sizes;
-  std::vector<KernelRow> kernels;
+  CollectiveTable collectives;
+  std::vector<KernelRow> kernels;  // the largest first
   std::vector<ProcessRow> processes;
+  std::vector<GraphRow> graphs;
+  Steps steps;
+  bool has_ranges = false;
+  std::set<std::string> stack_notes;
 
   uint64_t launches = 0;
-  // Communication kernels, by tag.
+  // NCCL's kernels, by tag.
   uint64_t exact = 0;
   uint64_t candidates = 0;
   uint64_t untagged = 0;
@@ -56,12 +53,15 @@ struct Summary {
   uint64_t captured_launches = 0;
   uint64_t failed_launches = 0;
   uint64_t dropped_ops = 0;
-  uint64_t graph_launches = 0;
+  uint64_t unknown_replays = 0;
+  // Counted, though they may have run more or less.
+  uint64_t partial_replays = 0;
 
   store::Counts lost{};
   std::map<store::LossCause, store::Counts> lost_by_cause;
 };
 
-Summary summarise(const model::Trace& trace);
+// Without a pattern, steps are found by the known markers.
+Summary summarise(const model::Trace& trace, const std::optional<std::string>& step_pattern = std::nullopt);
 
 }  // namespace gputap::analysis

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "collector/store/file.h"
+#include "tools/commands/say.h"
 #include "tools/commands/signal_witness.h"
 
 namespace gputap::commands {
@@ -30,7 +31,7 @@ sigset_t relayed_signals() {
   argv.push_back(nullptr);
   execvp(argv[0], argv.data());
   const int error = errno;
-  fmt::print(stderr, "gputap: cannot run {}: {}\n", command[0], strerror(error));
+  say(fmt::format("cannot run {}: {}", command[0], strerror(error)));
   _exit(error == ENOENT ? 127 : 126);
 }
 

@@ -2,9 +2,9 @@
 #include <fmt/core.h>
 
 #include "tools/commands/command.h"
+#include "tools/commands/say.h"
 #include "tools/commands/trace_arguments.h"
 #include "tools/writers/jsonl.h"
-#include "tools/writers/text.h"
 
 namespace gputap::commands {
 namespace {
@@ -18,7 +18,7 @@ struct Options {
 int export_trace(const Options& options) {
   const model::Trace trace = options.traces.open();
   for (const std::string& folder : trace.unreadable) {
-    fmt::print(stderr, "gputap: nothing could be read from {}, so it is left out\n", writers::printable(folder));
+    say(fmt::format("nothing could be read from {}, so it is left out", folder));
   }
   writers::write_jsonl(trace, writers::Output(options.file));
   return 0;

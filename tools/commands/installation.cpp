@@ -6,6 +6,7 @@
 
 #include "collector/store/record.h"
 #include "collector/store/rings.h"
+#include "tools/commands/say.h"
 
 namespace gputap::commands {
 namespace {
@@ -55,7 +56,7 @@ void collect_rings(const fs::path& trace) {
     if (WIFSIGNALED(status))
       throw store::TraceError(fmt::format("gputap-collector died of signal {}", WTERMSIG(status)));
   } catch (const store::TraceError& error) {
-    fmt::print(stderr, "gputap: {}; the newest records may be missing\n", error.what());
+    say(fmt::format("{}; the newest records may be missing", error.what()));
   }
 }
 

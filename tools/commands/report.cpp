@@ -13,14 +13,30 @@ struct Options {
   TraceArguments traces;
   bool json = false;
   bool all = false;
+  bool stacks = false;
+  std::vector<std::string> by;
+  std::optional<std::string> step;
 };
+
+analysis::Keys keys_of(const Options& options) {
+  using analysis::Key;
+  analysis::Keys keys;
+  for (const std::string& name : options.by) {
+    keys.insert(static_cast<Key>(std::ranges::find(analysis::kKeyNames, name) - analysis::kKeyNames.begin()));
+  }
+  if (options.stacks) keys.insert({Key::site, Key::stack});
+  return keys;
+}
 
 int report(const Options& options) {
   const model::Trace trace = options.traces.open();
-  const analysis::Summary summary = analysis::summarise(trace);
+  const analysis::Summary summary = analysis::summarise(trace, options.step);
+  if (options.step && summary.steps.rows.empty()) model::require_range(trace, "--step", *options.step);
+  const analysis::Keys keys = keys_of(options);
   writers::TextLayout layout = writers::TextLayout::for_terminal(STDOUT_FILENO);
   layout.everything = options.all;
-  writers::Output().write(options.json ? writers::report_json(trace, summary) : report_text(trace, summary, layout));
+  writers::Output().write(options.json ? writers::report_json(trace, summary, keys)
+                                       : report_text(trace, summary, layout, keys));
   return 0;
 }
 
@@ -28,10 +44,24 @@ int report(const Options& options) {
 
 Command add_report(CLI::App& app) {
   const auto options = std::make_shared<Options>();
-  CLI::App* command = app.add_subcommand("report", "Summarise a trace: collectives, kernels, processes and losses");
+  CLI::App* command =
+      app.add_subcommand("report", "Summarise a trace: collectives, steps, kernels, processes and losses");
   options->traces.add_to(*command);
   command->add_flag("--json", options->json, "Print one JSON object, with every row");
   command->add_flag("--all", options->all, "Print every row and whole names, not just a screenful");
+  command
+      ->add_option("--by", options->by,
+                   "Split the collectives by op, site, comm, rank, size or kernel, or by several with commas")
+      ->check(CLI::IsMember(std::vector<std::string>(analysis::kKeyNames.begin(), analysis::kKeyNames.end()))
+                  .description(""))
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("KEY");
+  command->add_flag("--stacks", options->stacks, "Split them by their whole stacks, and print those");
+  command
+      ->add_option("--step", options->step,
+                   "The name of the ranges that are steps; * is any text (default: known markers)")
+      ->type_name("PATTERN");
   return {command, [options] { return report(*options); }};
 }
 

@@ -8,13 +8,14 @@
 #include "collector/store/directory.h"
 #include "collector/store/rings.h"
 #include "shim/wire/out_pattern.h"
+#include "shim/wire/words.h"
 #include "tools/analysis/summary.h"
 #include "tools/commands/child.h"
 #include "tools/commands/command.h"
 #include "tools/commands/installation.h"
+#include "tools/commands/say.h"
 #include "tools/readers/trace_reader.h"
 #include "tools/writers/report_text.h"
-#include "tools/writers/text.h"
 
 namespace gputap::commands {
 namespace {
@@ -32,8 +33,6 @@ std::string variable(const char* name) {
   const char* value = getenv(name);
   return value != nullptr ? value : "";
 }
-
-void say(const std::string& message) { (void)fputs(("gputap: " + writers::printable(message) + "\n").c_str(), stderr); }
 
 // Last in the list, since a sanitizer's runtime must come first.
 void add_preload(Variables& variables) {
@@ -57,7 +56,8 @@ class JobCollector {
  public:
   explicit JobCollector(fs::path trace) : trace_(std::move(trace)) {
     std::array<int, 2> ends{};
-    if (variable("GPUTAP_COLLECTOR") == "external" || pipe2(ends.data(), O_CLOEXEC) != 0) return;
+    if (wire::is_one_of(variable("GPUTAP_COLLECTOR").c_str(), {"external"}) || pipe2(ends.data(), O_CLOEXEC) != 0)
+      return;
     const store::Descriptor its_end(ends[0]);
     lifeline_ = store::Descriptor(ends[1]);
     try {
@@ -92,7 +92,8 @@ void print_summary(const fs::path& directory, int64_t started_ns, int wait_statu
         WIFEXITED(wait_status) && (WEXITSTATUS(wait_status) == 126 || WEXITSTATUS(wait_status) == 127);
     const std::string enable = variable("GPUTAP_ENABLE");
     if (!never_started)
-      say("no GPU calls were recorded" + (enable.empty() || enable == "1" ? "" : ", with GPUTAP_ENABLE=" + enable));
+      say("no GPU calls were recorded" +
+          (wire::parse_switch(enable.c_str()).value_or(true) ? "" : ", with GPUTAP_ENABLE=" + enable));
     return;
   }
   const std::string text =

@@ -39,9 +39,26 @@ void TraceArguments::add_to(CLI::App& command) {
       ->type_name("");
   command.add_option("--run", run_, "Only this run; a restart or requeue adds one, and they count from 1")
       ->type_name("N");
+  const CLI::Validator is_seconds(
+      [](const std::string& text) {
+        double seconds = -1;
+        const bool is_valid = CLI::detail::lexical_cast(text, seconds) && seconds >= 0;
+        return is_valid ? "" : text + " is not a number of seconds since the run began";
+      },
+      "");
+  command.add_option("--from", window_.from, "Only calls made this long after the run began, or later")
+      ->check(is_seconds)
+      ->type_name("SECONDS");
+  command.add_option("--to", window_.to, "Only calls made before this")->check(is_seconds)->type_name("SECONDS");
+  command.add_option("--within", window_.within, "Only calls made during the ranges of this name; * is any text")
+      ->type_name("RANGE");
 }
 
 model::Trace TraceArguments::open() const {
+  if (window_.to && window_.from.value_or(0) >= window_.to) {
+    throw store::TraceError(
+        fmt::format("--to {} leaves nothing, since it is not after --from {}", *window_.to, window_.from.value_or(0)));
+  }
   std::vector<fs::path> directories(paths_.begin(), paths_.end());
   if (directories.empty()) directories.push_back(newest_trace_here());
   for (const fs::path& directory : directories) collect_rings(directory);
@@ -54,6 +71,7 @@ model::Trace TraceArguments::open() const {
     }
     std::erase_if(trace.processes, [&](const auto& process) { return process->run != run_; });
   }
+  model::narrow(trace, window_);
   return trace;
 }
 

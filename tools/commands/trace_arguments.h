@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tools/commands/command.h"
-#include "tools/model/trace.h"
+#include "tools/model/window.h"
 
 namespace gputap::commands {
 
@@ -18,6 +18,7 @@ class TraceArguments {
  private:
   std::vector<std::string> paths_;
   std::optional<int> run_;
+  model::Window window_;
 };
 
 }  // namespace gputap::commands

@@ -28,9 +28,10 @@ struct HostCall {
 
 // Operations that share kernels, or may. A kernel is counted once, so they are counted together.
 struct Bundle {
-  std::string name;              // such as "all_reduce" or "recv+send"
-  std::optional<uint64_t> size;  // each operation's bytes, if they are equal
-  const Comm* comm = nullptr;    // null if several
+  std::string name;                // such as "all_reduce" or "recv+send"
+  std::optional<uint64_t> size;    // each operation's bytes, if they are equal
+  const Comm* comm = nullptr;      // null if several
+  const Kernel* kernel = nullptr;  // the first that was launched for them
 };
 
 struct Operation : HostCall {
@@ -41,6 +42,7 @@ struct Operation : HostCall {
   int64_t reduction = -1;
   int64_t peer = -1;  // or the root
   uint64_t group = 0;
+  const Stack* stack = nullptr;
   bool dropped = false;             // NCCL refused it, or its group failed or was only simulated
   std::optional<uint64_t> kernels;  // how many carried it, if that is certain
   std::shared_ptr<const Bundle> bundle;
@@ -59,9 +61,54 @@ struct Launch : HostCall {
   Tag tag = Tag::none;
   std::vector<std::shared_ptr<const Operation>> ops;
   std::shared_ptr<const Bundle> bundle;
+  const Stack* stack = nullptr;  // of a communication kernel launched outside NCCL's calls
 
   [[nodiscard]] bool ran() const { return !captured && result == 0; }
+  [[nodiscard]] bool communicates() const { return bundle || (kernel != nullptr && !kernel->library.empty()); }
 };
+
+// What each replay of a graph runs, tagged as it was captured. Nothing in it has a time.
+struct Graph {
+  struct Collective {
+    std::shared_ptr<const Operation> operation;  // its seq counts from the counter's value at the replay
+    size_t counter;                              // from 1; 0 if it has no seq
+  };
+  struct Kernels {
+    std::shared_ptr<const Launch> launch;
+    uint64_t count;
+  };
+
+  // In the order of capture, except that kernels which only compute come last, each once with its count.
+  std::vector<Collective> ops;
+  std::vector<Kernels> kernels;
+  uint64_t launches = 0;
+};
+
+struct Replay : HostCall {
+  uint64_t handle = 0;
+  uint64_t number = 0;  // of the executable graph, from 1; 0 if the shim did not see it made
+  std::optional<int64_t> device;
+  std::shared_ptr<const Graph> graph;  // null if it is not known
+  bool is_partial = false;             // it may have run more or less than `graph`
+  std::vector<uint64_t> counters;
+
+  [[nodiscard]] bool ran() const { return !captured && result == 0; }
+  [[nodiscard]] std::optional<uint64_t> seq_of(const Graph::Collective& collective) const {
+    if (collective.counter == 0 || collective.counter > counters.size()) return std::nullopt;
+    return counters[collective.counter - 1] + collective.operation->seq.value_or(0);
+  }
+};
+
+// An NVTX or roctx range, or the profiler's window. It covers what all the process's threads do until its end.
+struct RangeStart {
+  int64_t tid = 0;
+  int64_t time_ns = 0;
+  uint64_t number = 0;  // from 1, within the process
+  std::string name;
+};
+
+// A range that is still open where the trace ends has none.
+struct RangeEnd : RangeStart {};
 
 struct Call : HostCall {
   uint64_t handle = 0;
@@ -80,7 +127,7 @@ struct Loss {
   store::Counts counts{};
 };
 
-using Event = std::variant<Operation, Launch, Call, Unfinished, Loss>;
+using Event = std::variant<Operation, Launch, Replay, RangeStart, RangeEnd, Call, Unfinished, Loss>;
 using EventSink = std::function<void(const Event&)>;
 
 }  // namespace gputap::model

@@ -3,61 +3,50 @@
 #include <algorithm>
 #include <utility>
 
+#include "collector/store/varint.h"
+#include "tools/model/from_records.h"
+#include "tools/model/graphs.h"
+
 namespace gputap::model {
-namespace {
 
 using store::Kind;
 using store::Record;
-
-template <class Derived>
-Derived host_call(const Record& record, const wire::ApiInfo& api) {
-  Derived call;
-  call.api = &api;
-  call.tid = record.tid;
-  call.time_ns = record.time_ns;
-  call.stream = record.stream;
-  call.captured = record.has(wire::kCaptured);
-  if (record.kind == Kind::call || record.kind == Kind::launch) {
-    call.host_ns = record.duration_ns;
-    call.result = record.result;
-  }
-  return call;
-}
-
-}  // namespace
 
 Joiner::Joiner(const Process& process, EventSink sink, size_t most_held)
     : process_(process), sink_(std::move(sink)), most_held_(most_held) {}
 
 void Joiner::add(const Record& record) {
-  // A shim newer than this reader may record calls that it does not know. Their groups then count as incomplete.
-  static constexpr wire::ApiInfo kUnknownApi{wire::Api::none, "unknown", wire::Role::resolver, "unknown", 0};
-  const wire::ApiInfo* known = wire::find_api(static_cast<wire::Api>(record.api));
-  const wire::ApiInfo& api = known != nullptr ? *known : kUnknownApi;
   switch (record.kind) {
     case Kind::call:
-      pass_on(make_call(record, api));
+      pass_on(make_call(record, process_));
       break;
     case Kind::unfinished:
-      pass_on(Unfinished{make_call(record, api)});
+      pass_on(Unfinished{make_call(record, process_)});
       break;
     case Kind::loss:
       pass_on(Loss{record.tid, record.time_ns, record.cause, record.counts});
       break;
     case Kind::launch:
-      add_launch(record, api);
+      add_launch(record);
       break;
     case Kind::operation:
-      wire::is_operation(api.role) ? add_operation(record, api) : add_enter(record, api);
+      wire::is_operation(api_of(record).role) ? add_operation(record) : add_enter(record);
       break;
     case Kind::enter:
-      add_enter(record, api);
+      add_enter(record);
       break;
     case Kind::leave:
       add_leave(record);
       break;
     case Kind::helper_end:
       add_group_end(record);
+      break;
+    case Kind::replay:
+      add_replay(record);
+      break;
+    case Kind::range_start:
+    case Kind::range_end:
+      ranges_.add(record, [this](Event event) { pass_on(std::move(event)); });
       break;
   }
   flush();
@@ -69,64 +58,41 @@ void Joiner::finish() {
   flush();
 }
 
-const Comm* Joiner::find_comm(int64_t number) const {
-  const auto found = process_.comms.find(number);
-  return found != process_.comms.end() ? &found->second : nullptr;
-}
-
-Call Joiner::make_call(const Record& record, const wire::ApiInfo& api) const {
-  auto call = host_call<Call>(record, api);
-  call.handle = api.role == wire::Role::launch ? 0 : record.subject;
-  call.bytes = record.amount;
-  call.comm = find_comm(record.comm);
-  call.in_library = record.has(wire::kInLibrary);
-  return call;
-}
-
-void Joiner::add_operation(const Record& record, const wire::ApiInfo& api) {
+void Joiner::add_operation(const Record& record) {
   // A thread is in one group at a time, so its last one's end was lost.
   const uint64_t previous = std::exchange(threads_[record.tid].unclosed_group, record.group);
   if (previous != record.group) close_group(previous);
 
-  auto operation = host_call<Operation>(record, api);
-  operation.comm = find_comm(record.comm);
-  if (record.has(wire::kHasSeq)) operation.seq = record.seq;
-  operation.count = record.amount;
-  operation.dtype = record.dtype;
-  operation.reduction = record.reduction;
-  operation.peer = record.peer;
-  operation.group = record.group;
-
-  const std::shared_ptr<Held> held = hold(std::move(operation), record.group);
+  const std::shared_ptr<Held> held = hold(make_operation(record, process_), record.group);
   Group& group = groups_[record.group];
   group.held.push_back(held);
-  group.facts.operations.push_back({{held, &std::get<Operation>(held->event)},
-                                    record.index,
-                                    record.comm,
-                                    record.has(wire::kHasWindows),
-                                    record.key});
+  group.facts.add({held, &std::get<Operation>(held->event)}, record);
   open_call(record, held);
 }
 
-void Joiner::add_launch(const Record& record, const wire::ApiInfo& api) {
-  auto launch = host_call<Launch>(record, api);
-  const auto kernel = process_.kernels.find(record.subject);
-  if (kernel != process_.kernels.end()) launch.kernel = &kernel->second;
-  if (record.device >= 0) launch.device = record.device;
-  launch.grid = record.grid;
-  launch.block = record.block;
-  launch.shared_bytes = record.shared_bytes;
-
+void Joiner::add_launch(const Record& record) {
+  Launch launch = make_launch(record, process_);
   const auto group = record.group != 0 ? groups_.find(record.group) : groups_.end();
   if (group == groups_.end()) return pass_on(std::move(launch));
   const std::shared_ptr<Held> held = hold(std::move(launch), record.group);
   group->second.held.push_back(held);
-  group->second.facts.launches.push_back({{held, &std::get<Launch>(held->event)}, record.index, record.key});
+  group->second.facts.add({held, &std::get<Launch>(held->event)}, record);
 }
 
-void Joiner::add_enter(const Record& record, const wire::ApiInfo& api) {
-  open_call(record, hold(make_call(record, api), 0));
+void Joiner::add_replay(const Record& record) {
+  auto replay = host_call<Replay>(record);
+  replay.handle = record.subject;
+  replay.number = record.amount;
+  if (record.device >= 0) replay.device = record.device;
+  replay.is_partial = record.has(wire::kPartial);
+  for (store::ByteReader counters(record.tail); !counters.done();) replay.counters.push_back(counters.number());
+  const auto [graph, is_new] = graphs_.try_emplace(record.key);
+  if (is_new) graph->second = read_graph(record.key, process_, tagger_);
+  replay.graph = graph->second;
+  pass_on(std::move(replay));
 }
+
+void Joiner::add_enter(const Record& record) { open_call(record, hold(make_call(record, process_), 0)); }
 
 void Joiner::open_call(const Record& record, std::shared_ptr<Held> held) {
   Thread& thread = threads_[record.tid];

@@ -9,6 +9,7 @@
 
 #include "collector/store/record.h"
 #include "tools/model/events.h"
+#include "tools/model/ranges.h"
 #include "tools/model/tagging.h"
 
 namespace gputap::model {
@@ -47,13 +48,12 @@ class Joiner {
     uint64_t unclosed_group = 0;
   };
 
-  void add_operation(const store::Record& record, const wire::ApiInfo& api);
-  void add_launch(const store::Record& record, const wire::ApiInfo& api);
-  void add_enter(const store::Record& record, const wire::ApiInfo& api);
+  void add_operation(const store::Record& record);
+  void add_launch(const store::Record& record);
+  void add_replay(const store::Record& record);
+  void add_enter(const store::Record& record);
   void add_leave(const store::Record& record);
   void add_group_end(const store::Record& record);
-  [[nodiscard]] Call make_call(const store::Record& record, const wire::ApiInfo& api) const;
-  [[nodiscard]] const Comm* find_comm(int64_t number) const;
 
   void open_call(const store::Record& record, std::shared_ptr<Held> held);
   std::shared_ptr<Held> hold(Event event, uint64_t group);
@@ -66,6 +66,8 @@ class Joiner {
   EventSink sink_;
   size_t most_held_;
   Tagger tagger_;
+  RangePairer ranges_;
+  std::unordered_map<uint64_t, std::shared_ptr<const Graph>> graphs_;
   std::deque<std::shared_ptr<Held>> queue_;
   std::map<uint64_t, Group> groups_;
   std::unordered_map<int64_t, Thread> threads_;

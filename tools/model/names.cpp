@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "shim/wire/comm_kernels.h"
+
 namespace gputap::model {
 namespace {
 
@@ -91,19 +93,24 @@ std::optional<uint64_t> bytes_of(const Operation& operation) {
   if (dtype == nullptr) return std::nullopt;
   const bool per_rank =
       role == all_gather || role == reduce_scatter || role == all_to_all || role == gather || role == scatter;
-  if (!per_rank) return operation.count * dtype->bytes;
+  // The count of RCCL's uneven all-to-all is already the sum over its peers.
+  if (!per_rank || operation.api->symbol.ends_with('v')) return operation.count * dtype->bytes;
   if (operation.comm == nullptr || !operation.comm->nranks) return std::nullopt;
   return operation.count * dtype->bytes * *operation.comm->nranks;
 }
 
-Kernel describe_kernel(const std::string& symbol) {
-  // Only for _Z: the demangler would read a kernel named "f" as the type float.
+std::string demangle(const std::string& symbol) {
+  // Only for _Z: the demangler would read a function named "f" as the type float.
   const std::unique_ptr<char, void (*)(void*)> demangled(
       symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, free);
-  Kernel kernel{demangled ? demangled.get() : symbol};
-  const std::string_view identifier = std::string_view(kernel.name).substr(0, kernel.name.find_first_of("(<"));
-  kernel.is_nccl = identifier.starts_with("nccl") && identifier.find("Kernel") != std::string_view::npos;
-  return kernel;
+  return demangled ? demangled.get() : symbol;
+}
+
+Kernel describe_kernel(const std::string& symbol) {
+  std::string name = demangle(symbol);
+  const wire::CommKernel* known = wire::find_comm_kernel(name);
+  return known != nullptr ? Kernel{std::move(name), known->library, known->op, known->is_call}
+                          : Kernel{std::move(name)};
 }
 
 }  // namespace gputap::model

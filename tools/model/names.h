@@ -11,6 +11,7 @@
 namespace gputap::model {
 
 constexpr std::string_view kUnknown = "unknown";
+constexpr std::string_view kNccl = "nccl";  // RCCL too
 
 std::optional<std::string_view> dtype_name(int64_t dtype);
 std::optional<std::string_view> reduction_name(int64_t reduction);
@@ -24,6 +25,7 @@ bool has_root(wire::Role role);
 // The size that nccl-tests reports, which for some collectives is the count times the number of ranks.
 std::optional<uint64_t> bytes_of(const Operation& operation);
 
+std::string demangle(const std::string& symbol);
 Kernel describe_kernel(const std::string& symbol);
 
 }  // namespace gputap::model

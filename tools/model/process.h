@@ -23,7 +23,28 @@ struct Comm {
 
 struct Kernel {
   std::string name;  // demangled
-  bool is_nccl = false;
+  // The rest is what its name says, if that is a communication kernel's.
+  std::string_view library;
+  std::string_view op;   // for NCCL only a hint, which may be empty
+  bool is_call = false;  // it is launched once for each collective
+};
+
+// Empty or 0 where unknown.
+struct Frame {
+  std::string function;  // demangled
+  std::string file;
+  int64_t line = 0;
+  std::string module;
+  uint64_t offset = 0;
+
+  [[nodiscard]] bool is_python() const { return offset == 0; }
+};
+
+struct Stack {
+  std::vector<const Frame*> frames;  // innermost first
+  const Frame* site = nullptr;       // the nearest outside the communication wrappers; null only with no frames
+  std::string note;                  // why it is not whole
+  uint64_t identity = 0;             // equal for the same frames in any process
 };
 
 enum class Status {
@@ -49,7 +70,10 @@ struct Process {
   int run = 0;              // from 1
   std::optional<int64_t> global_rank;
   std::map<int64_t, Comm> comms;                 // by number
-  std::unordered_map<uint64_t, Kernel> kernels;  // by id
+  std::unordered_map<uint64_t, Kernel> kernels;  // these by id
+  std::unordered_map<uint64_t, Frame> frames;
+  std::unordered_map<uint64_t, Stack> stacks;
+  const std::map<uint64_t, std::string>* graphs = nullptr;  // as stored; the Joiner reads each at its first replay
 };
 
 }  // namespace gputap::model

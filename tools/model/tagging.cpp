@@ -79,13 +79,19 @@ std::set<const Operation*> copies_in_place(const GroupFacts& group) {
   return skipped;
 }
 
-std::vector<Member> members_of(const GroupFacts& group) {
-  const std::set<const Operation*> skipped = copies_in_place(group);
+// With `trusts_rules` false, every operation is taken to be queued for a kernel, and none for certain.
+std::vector<Member> members_of(const GroupFacts& group, bool trusts_rules) {
+  const std::set<const Operation*> skipped = trusts_rules ? copies_in_place(group) : std::set<const Operation*>();
+  std::set<uint64_t> have_launched;  // RCCL's side paths launch at once, even in a group
+  for (const Launched& launched : group.launches) {
+    if (launched.index != 0) have_launched.insert(launched.index);
+  }
   std::vector<Member> members;
   for (const GroupFacts::Queued& queued : group.operations) {
     const Operation& operation = *queued.operation;
     // A lone operation owns its launches, whatever NCCL was expected to do with it.
-    if (group.operations.size() > 1 && !is_queued(operation)) continue;
+    const bool is_left_out = !is_queued(operation) || have_launched.contains(queued.index);
+    if (group.operations.size() > 1 && trusts_rules && is_left_out) continue;
     auto member = std::ranges::find(members, queued.comm_number, &Member::number);
     if (member == members.end()) member = members.insert(member, {queued.comm_number, operation.comm, {}, {}});
     if (std::ranges::count(member->streams, operation.stream) == 0) member->streams.push_back(operation.stream);
@@ -93,7 +99,8 @@ std::vector<Member> members_of(const GroupFacts& group) {
     if (skipped.contains(&operation)) continue;
     const wire::Role role = operation.api->role;
     if (wire::is_collective(role) || wire::is_point_to_point(role)) member->operations.push_back(queued.operation);
-    member->is_doubtful |= may_use_copy_engine(queued) || operation.comm == nullptr || !operation.comm->nranks;
+    member->is_doubtful |=
+        !trusts_rules || may_use_copy_engine(queued) || operation.comm == nullptr || !operation.comm->nranks;
   }
   std::erase_if(members, [](const Member& member) { return member.operations.empty(); });
   return members;
@@ -145,8 +152,8 @@ std::vector<Suspect> suspects_of(const GroupFacts& group, const std::vector<Memb
   return suspects;
 }
 
-std::shared_ptr<const Bundle> bundle_of(const Operations& operations) {
-  Bundle bundle{{}, bytes_of(*operations[0]), operations[0]->comm};
+std::shared_ptr<const Bundle> bundle_of(const Operations& operations, const Launch& first) {
+  Bundle bundle{{}, bytes_of(*operations[0]), operations[0]->comm, first.kernel};
   std::set<std::string_view> kinds;
   for (const auto& operation : operations) {
     kinds.insert(operation->api->role_name);
@@ -184,7 +191,7 @@ void make_bundles(const std::vector<Suspect>& suspects, const std::vector<Member
       for (size_t index = 0; index < members.size(); ++index) {
         if (set_of[index] == set) std::ranges::copy(members[index].operations, std::back_inserter(operations));
       }
-      bundles[set] = bundle_of(operations);
+      bundles[set] = bundle_of(operations, *suspect.launched->launch);
       for (const auto& operation : operations) operation->bundle = bundles[set];
     }
     suspect.launched->launch->bundle = bundles[set];
@@ -197,7 +204,8 @@ void tag_launches_of_own_calls(const GroupFacts& group) {
     const auto queued = std::ranges::lower_bound(group.operations, launched.index, {}, &GroupFacts::Queued::index);
     if (queued == group.operations.end() || queued->index != launched.index) continue;
     attach(*launched.launch, {queued->operation}, Tag::exact);
-    launched.launch->bundle = queued->operation->bundle = bundle_of({queued->operation});
+    if (!queued->operation->bundle) queued->operation->bundle = bundle_of({queued->operation}, *launched.launch);
+    launched.launch->bundle = queued->operation->bundle;
   }
 }
 
@@ -211,7 +219,9 @@ void Tagger::tag(const GroupFacts& group) {
   // Even a list of candidates would mislead if the true one may be missing from it.
   if (!group.has_all_operations) return;
 
-  std::vector<Member> members = members_of(group);
+  std::vector<Member> members = members_of(group, true);
+  // Whatever is launched as a group closes is that group's, even where no kernel was expected.
+  if (members.empty()) members = members_of(group, false);
   if (members.empty()) return;
   for (Member& member : members) member.key = keys_[member.number];
   std::vector<Suspect> suspects = suspects_of(group, members);

@@ -28,6 +28,13 @@ struct GroupFacts {
   std::vector<Launched> launches;
   bool has_all_operations = false;
   bool has_all_launches = false;
+
+  void add(std::shared_ptr<Operation> operation, const store::Record& record) {
+    operations.push_back({std::move(operation), record.index, record.comm, record.has(wire::kHasWindows), record.key});
+  }
+  void add(std::shared_ptr<Launch> launch, const store::Record& record) {
+    launches.push_back({std::move(launch), record.index, record.key});
+  }
 };
 
 // One for each process, since it learns from each group.

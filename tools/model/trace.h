@@ -16,6 +16,7 @@ struct TracedProcess : Process {
 
 struct Trace {
   std::string name;
+  std::string narrowed_to;  // such as "from 2 s"; empty if all of it is read
   // By run, then rank. Events point into these.
   std::vector<std::unique_ptr<TracedProcess>> processes;
   // Process folders that do not even say whose they are.

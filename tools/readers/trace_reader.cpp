@@ -15,6 +15,7 @@
 #include "tools/model/joiner.h"
 #include "tools/model/names.h"
 #include "tools/model/runs.h"
+#include "tools/model/sites.h"
 #include "tools/readers/comm_ids.h"
 
 namespace gputap::readers {
@@ -68,6 +69,19 @@ std::optional<int64_t> global_rank_of(const model::Process& process) {
   return widest != nullptr ? widest->rank : std::nullopt;
 }
 
+void describe_stacks(model::Process& process, const store::Definitions& definitions) {
+  for (const auto& [id, frame] : definitions.frames) {
+    process.frames[id] = {model::demangle(frame.function), frame.file, frame.line, frame.module, frame.offset};
+  }
+  for (const auto& [id, stored] : definitions.stacks) {
+    model::Stack& stack = process.stacks[id];
+    stack.note = stored.note;
+    stack.identity = wire::hash_bytes(stored.frames.data(), stored.frames.size() * sizeof(uint64_t));
+    for (const uint64_t frame : stored.frames) stack.frames.push_back(&process.frames[frame]);
+    stack.site = model::site_of(stack.frames);
+  }
+}
+
 void describe(model::Process& process, const store::Definitions& definitions, const CommIds& comm_ids) {
   const store::ProcessInfo& info = *definitions.process;
   process.host = info.host;
@@ -91,6 +105,8 @@ void describe(model::Process& process, const store::Definitions& definitions, co
                              if_known(comm.device),
                              if_known(comm.version)};
   }
+  describe_stacks(process, definitions);
+  process.graphs = &definitions.graphs;
   process.global_rank = global_rank_of(process);
 }
 

@@ -12,6 +12,29 @@ inline std::optional<std::string_view> comm_id(const model::Comm* comm) {
   return comm != nullptr ? std::optional<std::string_view>(comm->id) : std::nullopt;
 }
 
+inline std::optional<std::string_view> if_any(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+inline std::optional<std::string_view> kernel_name(const model::Kernel* kernel) {
+  return kernel != nullptr ? if_any(kernel->name) : std::nullopt;
+}
+
+inline void write_frame(JsonWriter& json, const model::Frame& frame) {
+  json.fields("function", if_any(frame.function), "file", if_any(frame.file), "line",
+              frame.line != 0 ? std::optional(frame.line) : std::nullopt);
+  if (!frame.is_python()) json.fields("module", if_any(frame.module), "offset", frame.offset);
+}
+
+inline void write_site(JsonWriter& json, const model::Stack* stack) {
+  if (stack == nullptr || stack->site == nullptr) return json.fields("site", nullptr);
+  json.key("site").object([&] { write_frame(json, *stack->site); });
+}
+
+inline void write_frames(JsonWriter& json, const model::Stack& stack) {
+  json.objects(stack.frames, [&](const model::Frame* frame) { write_frame(json, *frame); });
+}
+
 inline void write_counts(JsonWriter& json, const store::Counts& counts) {
   json.fields("launches", counts[wire::kLaunches], "ops", counts[wire::kOps], "other", counts[wire::kOthers]);
 }
@@ -27,8 +50,7 @@ inline void write_process(JsonWriter& json, const model::Process& process) {
   json.key("comms").objects(process.comms, [&](const auto& entry) {
     const model::Comm& comm = entry.second;
     json.fields("comm", comm.id, "rank", comm.rank, "nranks", comm.nranks, "device", comm.device, "made_by",
-                comm.made_by.empty() ? std::nullopt : std::optional(comm.made_by), "nccl_version",
-                model::version_name(comm.nccl_version));
+                if_any(comm.made_by), "nccl_version", model::version_name(comm.nccl_version));
   });
 }
 

@@ -21,22 +21,38 @@ class LineWriter {
 
   void operator()(const model::Operation& operation) {
     call_line("op", operation, [&] {
-      write_operation(operation);
+      write_operation(operation, operation.seq);
       json_.fields("group", operation.group, "dropped", operation.dropped, "kernels", operation.kernels);
     });
   }
 
   void operator()(const model::Launch& launch) {
     call_line("launch", launch, [&] {
-      json_.fields("kernel",
-                   launch.kernel != nullptr ? std::optional<std::string_view>(launch.kernel->name) : std::nullopt,
-                   "device", launch.device);
+      write_kernel(launch);
+      json_.fields("device", launch.device);
       json_.key("grid").values(launch.grid);
       json_.key("block").values(launch.block);
-      json_.fields("shared_bytes", launch.shared_bytes, "gpu_ns", nullptr, "tag", model::name_of(launch.tag));
-      json_.key("ops").objects(launch.ops, [&](const auto& operation) { write_operation(*operation); });
+      json_.fields("shared_bytes", launch.shared_bytes, "gpu_ns", nullptr);
+      json_.key("ops").objects(launch.ops, [&](const auto& operation) { write_operation(*operation, operation->seq); });
     });
   }
+
+  void operator()(const model::Replay& replay) {
+    call_line("replay", replay, [&] {
+      json_.fields("graph", replay.number != 0 ? std::optional(replay.number) : std::nullopt, "handle",
+                   fmt::format("{:#x}", replay.handle), "device", replay.device, "gpu_ns", nullptr, "partial",
+                   replay.is_partial);
+      if (!replay.graph) return json_.fields("launches", nullptr, "ops", nullptr, "comm_kernels", nullptr);
+      json_.fields("launches", replay.graph->launches);
+      json_.key("ops").objects(replay.graph->ops, [&](const model::Graph::Collective& collective) {
+        write_operation(*collective.operation, replay.seq_of(collective));
+      });
+      write_comm_kernels(*replay.graph);
+    });
+  }
+
+  void operator()(const model::RangeStart& range) { range_line("range_start", range); }
+  void operator()(const model::RangeEnd& range) { range_line("range_end", range); }
 
   void operator()(const model::Call& call) { other_call_line("call", call); }
   void operator()(const model::Unfinished& call) { other_call_line("unfinished", call); }
@@ -65,7 +81,7 @@ class LineWriter {
   template <class WriteFields>
   void call_line(std::string_view type, const model::HostCall& call, WriteFields write_fields) {
     line(type, call.tid, call.time_ns, [&] {
-      json_.fields("call", call.api->symbol, "result", call.result, "host_ns", call.host_ns, "stream",
+      json_.fields("call", call.api->name(), "result", call.result, "host_ns", call.host_ns, "stream",
                    model::stream_name(call.stream), "captured", call.captured);
       write_fields();
     });
@@ -80,21 +96,68 @@ class LineWriter {
     });
   }
 
-  void write_operation(const model::Operation& operation) {
+  void range_line(std::string_view type, const model::RangeStart& range) {
+    line(type, range.tid, range.time_ns, [&] { json_.fields("name", range.name, "range", range.number); });
+  }
+
+  void write_kernel(const model::Launch& launch) {
+    json_.fields("kernel", kernel_name(launch.kernel), "tag", model::name_of(launch.tag));
+    if (!launch.communicates()) return;
+    json_.fields("library", launch.bundle ? model::kNccl : launch.kernel->library);
+    if (launch.bundle) return;
+    json_.fields("hint", if_any(launch.kernel->op));
+    write_stack(launch.stack);
+  }
+
+  // Each with the places of its operations in the replay's list.
+  void write_comm_kernels(const model::Graph& graph) {
+    std::unordered_map<const model::Operation*, size_t> places;
+    for (const model::Graph::Collective& collective : graph.ops)
+      places.emplace(collective.operation.get(), places.size());
+    std::vector<const model::Launch*> launches;
+    for (const auto& [launch, count] : graph.kernels) {
+      if (launch->communicates()) launches.insert(launches.end(), count, launch.get());
+    }
+    json_.key("comm_kernels").objects(launches, [&](const model::Launch* launch) {
+      write_kernel(*launch);
+      std::vector<size_t> carried;
+      carried.reserve(launch->ops.size());
+      for (const auto& operation : launch->ops) carried.push_back(places[operation.get()]);
+      json_.key("ops").values(carried);
+    });
+  }
+
+  // A stack is far longer than the rest of its line, and comes again and again.
+  void write_stack(const model::Stack* stack) {
+    write_site(json_, stack);
+    if (stack == nullptr) return json_.fields("stack", nullptr);
+    std::string& frames = written_stacks_[stack];
+    if (frames.empty()) {
+      JsonWriter apart;
+      write_frames(apart, *stack);
+      frames = apart.text();
+    }
+    json_.key("stack").raw(frames);
+    if (!stack->note.empty()) json_.fields("stack_note", stack->note);
+  }
+
+  void write_operation(const model::Operation& operation, std::optional<uint64_t> seq) {
     static const model::Comm kUnknownComm;
     const model::Comm& comm = operation.comm != nullptr ? *operation.comm : kUnknownComm;
     const wire::Role role = operation.api->role;
     json_.fields("op", operation.api->role_name, "count", operation.count, "dtype", model::dtype_name(operation.dtype),
                  "bytes", model::bytes_of(operation), "comm", comm_id(operation.comm), "rank", comm.rank, "nranks",
-                 comm.nranks, "seq", operation.seq);
+                 comm.nranks, "seq", seq);
     if (model::has_root(role)) json_.fields("root", operation.peer);
     if (!wire::is_collective(role) && role != wire::Role::wait_signal) json_.fields("peer", operation.peer);
     if (const auto reduction = model::reduction_name(operation.reduction)) json_.fields("reduction", reduction);
+    write_stack(operation.stack);
   }
 
   const model::TracedProcess& process_;
   const Output& output_;
   JsonWriter json_;
+  std::unordered_map<const model::Stack*, std::string> written_stacks_;
 };
 
 }  // namespace

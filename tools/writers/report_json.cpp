@@ -5,9 +5,41 @@
 namespace gputap::writers {
 namespace {
 
-void write_collective(JsonWriter& json, const analysis::CollectiveRow& row) {
-  json.fields("op", row.op, "library", "nccl", "calls", row.calls, "calls_without_kernel", row.calls_without_kernel,
-              "kernels", row.kernels, "bytes", row.bytes, "gpu_us", nullptr);
+using analysis::Key;
+
+void write_collective(JsonWriter& json, const analysis::CollectiveRow& row, const analysis::Keys& keys) {
+  json.fields("op", row.op, "library", row.library, "calls", row.calls, "calls_without_kernel",
+              row.calls_without_kernel, "kernels", row.kernels, "bytes", row.bytes, "gpu_us", nullptr);
+  if (row.op == model::kUnknown) json.fields("hint", if_any(row.hint));
+  if (keys.contains(Key::size)) json.fields("size", row.size);
+  if (keys.contains(Key::comm)) {
+    json.fields("comm", comm_id(row.comm), "nranks", row.comm != nullptr ? row.comm->nranks : std::nullopt);
+  }
+  if (keys.contains(Key::rank)) json.fields("rank", row.process->global_rank);
+  if (keys.contains(Key::kernel)) json.fields("kernel", kernel_name(row.kernel));
+  if (keys.contains(Key::site)) write_site(json, row.stack);
+  if (!keys.contains(Key::stack)) return;
+  json.key("stack");
+  row.stack != nullptr ? write_frames(json, *row.stack) : json.value(nullptr);
+}
+
+void write_collectives(JsonWriter& json, const analysis::CollectiveRows& rows, const analysis::Keys& keys = {}) {
+  json.objects(rows, [&](const analysis::CollectiveRow& row) { write_collective(json, row, keys); });
+}
+
+void write_work(JsonWriter& json, const model::Process& process, const analysis::Work& work) {
+  json.fields("host", process.host, "pid", process.pid, "run", process.run, "global_rank", process.global_rank,
+              "launches", work.launches, "replays", work.replays);
+  write_collectives(json.key("collectives"), work.collectives);
+}
+
+void write_step(JsonWriter& json, const analysis::StepRow& row) {
+  analysis::Totals totals;
+  if (row.collectives.empty()) totals.bytes = 0;
+  for (const analysis::CollectiveRow& collective : row.collectives) totals.add(collective);
+  json.fields("name", row.name, "start_ns", row.start_ns, "end_ns", row.end_ns, "comm_us", nullptr, "calls",
+              totals.calls, "bytes", totals.bytes);
+  write_work(json, *row.process, row);
 }
 
 void write_process_row(JsonWriter& json, const analysis::ProcessRow& row) {
@@ -16,14 +48,14 @@ void write_process_row(JsonWriter& json, const analysis::ProcessRow& row) {
   json.key("lost").object([&] { write_counts(json, row.lost); });
   write_process(json, process);
   json.key("unfinished").objects(row.unfinished, [&](const model::Unfinished& call) {
-    json.fields("tid", call.tid, "call", call.api->symbol, "time_ns", call.time_ns);
+    json.fields("tid", call.tid, "call", call.api->name(), "time_ns", call.time_ns);
   });
   if (!process.store_error.empty()) json.fields("store_error", process.store_error);
 }
 
 }  // namespace
 
-std::string report_json(const model::Trace& trace, const analysis::Summary& summary) {
+std::string report_json(const model::Trace& trace, const analysis::Summary& summary, const analysis::Keys& keys) {
   JsonWriter json;
   json.object([&] {
     json.fields("schema", 1, "launches", summary.launches, "comm_us", nullptr, "exposed_comm_us", nullptr);
@@ -37,20 +69,24 @@ std::string report_json(const model::Trace& trace, const analysis::Summary& summ
         [&] { json.fields("exact", summary.exact, "candidates", summary.candidates, "none", summary.untagged); });
     json.key("not_counted").object([&] {
       json.fields("captured_launches", summary.captured_launches, "failed_launches", summary.failed_launches,
-                  "dropped_ops", summary.dropped_ops, "graph_launches", summary.graph_launches);
+                  "dropped_ops", summary.dropped_ops, "unknown_replays", summary.unknown_replays);
     });
-    json.key("collectives").objects(summary.collectives, [&](const auto& row) { write_collective(json, row); });
-    json.key("collective_sizes").objects(summary.sizes, [&](const analysis::SizeRow& row) {
-      write_collective(json, row);
-      json.fields("size", row.size, "comm", comm_id(row.comm), "nranks",
-                  row.comm != nullptr ? row.comm->nranks : std::nullopt);
-    });
+    write_collectives(json.key("collectives"), summary.collectives.rows_by(keys), keys);
+    const analysis::Keys by_size{Key::size, Key::comm};
+    write_collectives(json.key("collective_sizes"), summary.collectives.rows_by(by_size), by_size);
     json.key("kernels").objects(summary.kernels, [&](const analysis::KernelRow& row) {
       json.fields("kernel", row.name, "launches", row.launches);
     });
     json.key("processes").objects(summary.processes, [&](const auto& row) { write_process_row(json, row); });
-    // The schema has these two, and nothing yet marks steps or makes findings.
-    for (const char* list : {"steps", "findings"}) json.key(list).values(std::array<int, 0>());
+    json.fields("step_pattern", if_any(summary.steps.pattern));
+    json.key("steps").objects(summary.steps.rows, [&](const auto& row) { write_step(json, row); });
+    json.key("graphs").objects(summary.graphs, [&](const analysis::GraphRow& row) {
+      json.fields("graph", row.number != 0 ? std::optional(row.number) : std::nullopt, "known", row.is_known, "partial",
+                  row.is_partial);
+      write_work(json, *row.process, row);
+    });
+    json.key("stack_notes").values(summary.stack_notes);
+    json.key("findings").values(std::array<int, 0>());
   });
   json.end_line();
   return std::string(json.text());

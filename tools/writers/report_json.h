@@ -6,6 +6,7 @@
 
 namespace gputap::writers {
 
-std::string report_json(const model::Trace& trace, const analysis::Summary& summary);
+// `keys` split the rows of `collectives`.
+std::string report_json(const model::Trace& trace, const analysis::Summary& summary, const analysis::Keys& keys);
 
 }  // namespace gputap::writers

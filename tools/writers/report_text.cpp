@@ -1,36 +1,26 @@
 #include "tools/writers/report_text.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <set>
 
 #include "tools/model/names.h"
-#include "tools/writers/text.h"
+#include "tools/writers/collectives_text.h"
+#include "tools/writers/steps_text.h"
 
 namespace gputap::writers {
 namespace {
 
+using analysis::Key;
 using analysis::Summary;
 using enum Table::Align;
 
-// Together with the headings and notes, about forty lines.
-constexpr size_t kCollectiveRows = 12;
+// Together with the other tables, the headings and the notes, about fifty lines.
 constexpr size_t kKernelRows = 5;
 constexpr size_t kProcessRows = 8;
 
 std::string or_dash(const std::optional<int64_t>& number) { return number ? std::to_string(*number) : "-"; }
-
-template <class Row, class Cells>
-std::string render(Table table, const std::vector<Row>& rows, size_t most, const TextLayout& layout, Cells cells_of) {
-  // One more row takes no more room than saying that it was left out.
-  const size_t shown = layout.everything || rows.size() <= most + 1 ? rows.size() : most;
-  for (size_t row = 0; row < shown; ++row) table.add(cells_of(rows[row]));
-  const std::string rest =
-      shown < rows.size() ? fmt::format("... and {} more (--all shows them)\n", with_commas(rows.size() - shown)) : "";
-  return "\n" + table.render(layout.everything ? SIZE_MAX : layout.width) + rest;
-}
 
 size_t count_runs(const model::Trace& trace) {
   std::set<int> runs;
@@ -48,52 +38,16 @@ std::string headline(const model::Trace& trace, const Summary& summary) {
     end = std::max(end, process->until_ns);
   }
   const size_t runs = count_runs(trace);
-  return fmt::format("{}: {} on {}, {} in {}", trace.name, count_of(trace.processes.size(), "process", "processes"),
+  return fmt::format("{}: {} on {}, {} {} {}", trace.name, count_of(trace.processes.size(), "process", "processes"),
                      count_of(hosts.size(), "host"), count_of(summary.launches, "launch", "launches"),
+                     trace.narrowed_to.empty() ? "in" : trace.narrowed_to + ", of",
                      runs > 1 ? fmt::format("{} runs (--run N picks one)", runs) : human_duration(end - start));
-}
-
-std::string collectives(const Summary& summary, const TextLayout& layout) {
-  if (summary.sizes.empty()) {
-    return summary.graph_launches > 0
-               ? "\nNo collectives were recorded outside graph replays, whose contents are not counted.\n"
-               : "\nNo collectives were recorded.\n";
-  }
-  const Table table({{"Collective", left},
-                     {"size", right},
-                     {"comm", left},
-                     {"ranks", right},
-                     {"calls", right},
-                     {"kernels", right},
-                     {"total", right}});
-  return render(table, summary.sizes, kCollectiveRows, layout, [&](const analysis::SizeRow& row) {
-    const bool has_calls = row.calls > 0;
-    const std::string several = has_calls ? "mixed" : "-";
-    return std::vector{row.op,
-                       row.size ? human_bytes(*row.size) : several,
-                       row.comm != nullptr ? row.comm->id.substr(0, layout.everything ? SIZE_MAX : 8) : several,
-                       or_dash(row.comm != nullptr ? row.comm->nranks : std::nullopt),
-                       with_commas(row.calls),
-                       with_commas(row.kernels),
-                       has_calls ? human_bytes(row.bytes) : "-"};
-  });
-}
-
-// Without the return type and the parameters, which take the room and say the least.
-std::string_view short_name(std::string_view name) {
-  if (name.starts_with("void ")) name.remove_prefix(5);
-  int depth = 0;
-  for (size_t at = name.size(); name.ends_with(')') && at-- > 1;) {
-    depth += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;
-    if (depth == 0) return name.substr(0, at);
-  }
-  return name;
 }
 
 std::string kernels(const Summary& summary, const TextLayout& layout) {
   if (summary.kernels.empty()) return "";
   const Table table({{"Kernel", left}, {"launches", right}});
-  return render(table, summary.kernels, kKernelRows, layout, [&](const analysis::KernelRow& row) {
+  return layout.render(table, summary.kernels, kKernelRows, [&](const analysis::KernelRow& row) {
     const std::string name = row.name.value_or("(name unknown)");
     return std::vector{layout.everything ? name : std::string(short_name(name)), with_commas(row.launches)};
   });
@@ -101,7 +55,7 @@ std::string kernels(const Summary& summary, const TextLayout& layout) {
 
 std::string status_of(const analysis::ProcessRow& row) {
   const std::string status(name_of(row.process->status));
-  return row.unfinished.empty() ? status : fmt::format("{} in {}", status, row.unfinished[0].api->symbol);
+  return row.unfinished.empty() ? status : fmt::format("{} in {}", status, row.unfinished[0].api->name());
 }
 
 std::string command_of(const model::Process& process) {
@@ -128,7 +82,7 @@ std::string processes(const model::Trace& trace, const Summary& summary, const T
                      {"lost", right},
                      {"status", left},
                      {"command", left}});
-  return render(table, rows, kProcessRows, layout, [&](const analysis::ProcessRow& row) {
+  return layout.render(table, rows, kProcessRows, [&](const analysis::ProcessRow& row) {
     const model::Process& process = *row.process;
     const std::string host = layout.everything ? process.host : process.host.substr(0, process.host.find('.'));
     return std::vector{fmt::format("{}:{}", host, process.pid),
@@ -190,29 +144,52 @@ std::vector<std::string> count_notes(const Summary& summary) {
   const auto leave_out = [&](uint64_t count, std::string_view singular, std::string_view plural) {
     if (count > 0) left_out += (left_out.empty() ? "" : ", ") + count_of(count, singular, plural);
   };
-  leave_out(summary.graph_launches, "graph replay's kernels", "graph replays' kernels");
-  leave_out(summary.captured_launches, "captured launch", "captured launches");
+  leave_out(summary.unknown_replays, "replay of a graph that was not seen made",
+            "replays of graphs that were not seen made");
+  // A capture that is replayed is counted there.
+  leave_out(summary.graphs.empty() ? summary.captured_launches : 0, "captured launch", "captured launches");
   leave_out(summary.failed_launches, "failed launch", "failed launches");
   leave_out(summary.dropped_ops, "operation that NCCL dropped", "operations that NCCL dropped");
   if (!left_out.empty()) notes.push_back("Not counted: " + left_out + ".");
+  if (summary.partial_replays > 0) {
+    notes.push_back(
+        fmt::format("Uncertain: {} may have run more or less than is counted, since a graph has conditional nodes or "
+                    "an edit that could not be followed.",
+                    count_of(summary.partial_replays, "replay")));
+  }
+  return notes;
+}
+
+std::vector<std::string> context_notes(const model::Trace& trace, const Summary& summary, const analysis::Keys& keys) {
+  std::vector<std::string> notes;
+  const bool has_ops = std::ranges::any_of(summary.processes, [](const auto& row) { return row.ops > 0; });
+  if (summary.steps.rows.empty() && (has_ops || !summary.graphs.empty())) {
+    notes.push_back(fmt::format(
+        "No steps are marked{}. {}.{}", summary.graphs.empty() ? "" : ", and one step may replay many graphs",
+        analysis::step_advice(trace), summary.has_ranges ? " Or name one of the job's ranges with --step." : ""));
+  }
+  if (!keys.contains(Key::site)) return notes;
+  for (const std::string& note : summary.stack_notes) notes.push_back("Some stacks are not whole: " + note + ".");
+  if (std::ranges::all_of(trace.processes, [](const auto& process) { return process->stacks.empty(); }) && has_ops) {
+    notes.emplace_back("No stacks were recorded; GPUTAP_STACKS was probably off.");
+  }
   return notes;
 }
 
 }  // namespace
 
-TextLayout TextLayout::for_terminal(int fd) {
-  winsize size{};
-  return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? TextLayout{size.ws_col} : TextLayout{};
-}
-
-std::string report_text(const model::Trace& trace, const Summary& summary, const TextLayout& layout) {
+std::string report_text(const model::Trace& trace, const Summary& summary, const TextLayout& layout,
+                        const analysis::Keys& keys) {
   std::string text =
       wrap(trace.processes.empty() ? trace.name + ": no processes" : headline(trace, summary), layout.width);
-  if (!trace.processes.empty())
-    text += collectives(summary, layout) + kernels(summary, layout) + processes(trace, summary, layout);
+  if (!trace.processes.empty()) {
+    text += collectives_text(summary.collectives, keys.empty() ? analysis::Keys{Key::size, Key::comm} : keys, layout);
+    text += steps_text(summary, layout) + kernels(summary, layout) + processes(trace, summary, layout);
+  }
   text += "\n";
-  for (const std::string& note : loss_notes(trace, summary)) text += wrap(note, layout.width);
-  for (const std::string& note : count_notes(summary)) text += wrap(note, layout.width);
+  for (const auto& notes : {loss_notes(trace, summary), count_notes(summary), context_notes(trace, summary, keys)}) {
+    for (const std::string& note : notes) text += wrap(note, layout.width);
+  }
   return text;
 }
 

@@ -3,17 +3,12 @@
 #include <string>
 
 #include "tools/analysis/summary.h"
+#include "tools/writers/layout.h"
 
 namespace gputap::writers {
 
-struct TextLayout {
-  size_t width = 100;
-  bool everything = false;  // every row, and whole names
-
-  // As wide as the terminal on `fd`, if it is one.
-  static TextLayout for_terminal(int fd);
-};
-
-std::string report_text(const model::Trace& trace, const analysis::Summary& summary, const TextLayout& layout);
+// `keys` split the table of collectives; with none, size and communicator do.
+std::string report_text(const model::Trace& trace, const analysis::Summary& summary, const TextLayout& layout,
+                        const analysis::Keys& keys = {});
 
 }  // namespace gputap::writers

@@ -1,0 +1,64 @@
+#include "shim/hooks/cuda_driver.h"
+
+#include <cudaTypedefs.h>
+
+#include "shim/hooks/arguments.h"
+#include "shim/process/guest.h"
+
+namespace gputap::shim {
+namespace {
+
+// The type of both is a stand-in: CUfunction and CUkernel are each one pointer.
+constinit DriverQuery<CUresult (*)(const char**, uint64_t)> get_function_name("cuFuncGetName");
+constinit DriverQuery<CUresult (*)(const char**, uint64_t)> get_kernel_name("cuKernelGetName");
+
+}  // namespace
+
+int Cuda::learn_device(const void* sibling) {
+  static constinit DriverQuery<CUresult (*)(CUcontext*)> get_current("cuCtxGetCurrent");
+  static constinit DriverQuery<CUresult (*)(CUdevice*)> get_device("cuCtxGetDevice");
+  const KeepErrno keep_errno;
+  KnownContext learned{.epoch = unload_epoch.load(), .get_current = get_current.get(sibling), .error_number = &errno};
+  const auto query = get_device.get(sibling);
+  if (learned.get_current == nullptr || query == nullptr) return -1;
+  learned.get_current(&learned.handle);
+  if (learned.handle == nullptr || query(&learned.device) != CUDA_SUCCESS) learned.device = -1;
+  known_context = learned;
+  return learned.device;
+}
+
+Capture Cuda::ask_capture(uint64_t number, const void* sibling) {
+  // The legacy stream cannot capture, and asking about it beside a capture is an error.
+  if (number == wire::kLegacyStream) return {};
+  // The older one refuses a stream whose next edge has data, as with programmatic dependent launches.
+  static constinit DriverQuery<PFN_cuStreamGetCaptureInfo_v12030> get_newer("cuStreamGetCaptureInfo_v3");
+  static constinit DriverQuery<PFN_cuStreamGetCaptureInfo_v11030> get_older("cuStreamGetCaptureInfo_v2");
+  const KeepErrno keep_errno;
+  auto* stream = reinterpret_cast<CUstream>(number);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUgraph graph = nullptr;
+  const CUgraphNode* nodes = nullptr;
+  const CUgraphEdgeData* edges = nullptr;
+  size_t count = 0;
+  CUresult result = CUDA_ERROR_NOT_FOUND;
+  if (const auto newer = get_newer.get(sibling)) {
+    result = newer(stream, &status, nullptr, &graph, &nodes, &edges, &count);
+  } else if (const auto older = get_older.get(sibling)) {
+    result = older(stream, &status, nullptr, &graph, &nodes, &count);
+  }
+  if (result != CUDA_SUCCESS || status == CU_STREAM_CAPTURE_STATUS_NONE) return {};
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return {true};
+  return {true, as_number(graph), count == 1 ? as_number(nodes[0]) : 0};
+}
+
+const char* Cuda::kernel_name(uint64_t handle, const void* sibling) {
+  for (const auto query : {get_function_name.get(sibling), get_kernel_name.get(sibling)}) {
+    const char* name = nullptr;
+    if (query != nullptr && query(&name, handle) == CUDA_SUCCESS && name != nullptr) return name;
+  }
+  return nullptr;
+}
+
+bool Cuda::can_name_kernels(const void* sibling) { return get_function_name.get(sibling) != nullptr; }
+
+}  // namespace gputap::shim

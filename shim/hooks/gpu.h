@@ -1,0 +1,89 @@
+// Picks the wrapper for a call of CUDA's or HIP's, by its role.
+#pragma once
+
+#include "shim/hooks/driver_call.h"
+#include "shim/hooks/graph_calls.h"
+#include "shim/hooks/kernel_names.h"
+#include "shim/hooks/launch.h"
+#include "shim/loader/resolver.h"
+#include "shim/ranges/ranges.h"
+
+namespace gputap::shim {
+
+template <class Handle, class Owner, class... Name>
+CUresult get_kernel(CUresult (*real)(Handle*, Owner, Name...), Handle* handle, Owner owner, Name... name) {
+  const CUresult result = real(handle, owner, name...);
+  if (result != CUDA_SUCCESS || handle == nullptr) return result;
+  if constexpr (std::is_same_v<Owner, CUmodule>) {
+    note_function(as_number(*handle), as_number(owner), name...);
+  } else if constexpr (std::is_same_v<Owner, CUlibrary>) {
+    note_library_kernel(as_number(*handle), as_number(owner), name...);
+  } else {
+    note_function_of_kernel(as_number(*handle), as_number(owner));
+  }
+  return result;
+}
+
+template <wire::Api api, class Result, class... Owner>
+Result unload(Result (*real)(Owner...), Owner... owner) {
+  using Driver = DriverOf<Result>;
+  constexpr bool kOwnsKernels = (kTakes<Owner, CUmodule, CUlibrary, void*> || ...);
+  forget_kernels(kOwnsKernels ? handle_among<Driver>(owner...) : 0,
+                 Driver::can_name_kernels(reinterpret_cast<void*>(real)));
+  if (!kOwnsKernels) unload_epoch.fetch_add(1);
+  // Tearing down is no reason to start tracing: a runtime does it at exit even if it never found a GPU.
+  return process.tracing.load() == Tracing::on ? trace_call<api>(kNothingFollows, real, owner...) : real(owner...);
+}
+
+template <class... Rest>
+hip::Error resolve(hip::Error (*real)(const char*, void**, Rest...), const char* name, void** entry, Rest... rest) {
+  const hip::Error result = real(name, entry, rest...);
+  if (result == hip::Error::success) wrap_hip_entry(name, entry);
+  return result;
+}
+
+template <wire::Api api, class Result>
+Result switch_profiler(Result (*real)()) {
+  const auto follow = [](Result result) {
+    // HIP refuses these as not supported, but the application has still said where its window is.
+    if (result != Result{} && result_code(result) != result_code(hip::Error::not_supported)) return;
+    mark_profiler_window(kInfo<api>.role == wire::Role::profiler_start);
+  };
+  return trace_call<api>(follow, real);
+}
+
+template <wire::Api api, class Result, class... Arguments, class Driver = DriverOf<Result>>
+[[gnu::always_inline]] inline Result hook(Result (*real)(Arguments...), Arguments... arguments) {
+  using enum wire::Role;
+  constexpr wire::Role kRole = kInfo<api>.role;
+  if constexpr (kRole == launch) {
+    return shim::launch<api>(real, arguments...);
+  } else if constexpr (kRole == launch_many) {
+    return shim::launch_many<api>(real, arguments...);
+  } else if constexpr (kRole == configure_launch) {
+    Hip::configured = {arguments...};
+    return real(arguments...);
+  } else if constexpr (kRole == graph_launch) {
+    return replay<api>(real, arguments...);
+  } else if constexpr (kRole == resolver) {
+    return resolve(real, arguments...);
+  } else if constexpr (kRole == get_kernel) {
+    return shim::get_kernel(real, arguments...);
+  } else if constexpr (kRole == unload) {
+    return shim::unload<api>(real, arguments...);
+  } else if constexpr (kRole == begin_capture) {
+    return shim::begin_capture<api>(real, arguments...);
+  } else if constexpr (kRole == end_capture) {
+    return shim::end_capture<api>(real, arguments...);
+  } else if constexpr (kRole == event_wait) {
+    return wait_for_event<api>(real, arguments...);
+  } else if constexpr (wire::changes_graph(kRole)) {
+    return change_graph<api>(real, arguments...);
+  } else if constexpr (kRole == profiler_start || kRole == profiler_stop) {
+    return switch_profiler<api>(real);
+  } else {
+    return trace_call<api>(kNothingFollows, real, arguments...);
+  }
+}
+
+}  // namespace gputap::shim

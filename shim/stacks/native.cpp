@@ -1,0 +1,130 @@
+#include "shim/stacks/native.h"
+
+#include <dlfcn.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "shim/loader/doors.h"
+#include "shim/loader/objects.h"
+#include "shim/process/guest.h"
+#include "shim/process/memory_map.h"
+
+namespace gputap::shim {
+namespace {
+
+using Backtrace = int (*)(void** addresses, int most);
+
+struct KnownModule {
+  uintptr_t base;
+  uintptr_t begin;
+  uintptr_t end;
+  std::string loader_name;
+  wire::Module module;
+};
+using KnownModules = std::vector<KnownModule>;
+
+constinit std::atomic<uint32_t> checked_epoch{0};
+constinit std::atomic<uint64_t> generation{0};
+constinit std::atomic<Backtrace> fast_backtrace{nullptr};
+
+// The shim's private copy of libgcc: right everywhere, and some twenty times slower.
+int slow_backtrace(void** addresses, int most) {
+  std::span<void*> rest(addresses, most);
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* data) {
+        auto& room = *static_cast<std::span<void*>*>(data);
+        if (room.empty() || _Unwind_GetIP(frame) == 0) return _URC_END_OF_STACK;
+        room[0] = reinterpret_cast<void*>(_Unwind_GetIP(frame));
+        room = room.subspan(1);
+        return _URC_NO_REASON;
+      },
+      &rest);
+  return most - static_cast<int>(rest.size());
+}
+
+// RTLD_LOCAL, or its _Unwind_ functions would take over the host's exceptions.
+void load_libunwind() {
+  static constinit std::atomic_flag tried;
+  if (tried.test_and_set()) return;
+  void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+  if (library != nullptr) fast_backtrace.store(reinterpret_cast<Backtrace>(real_dlsym(library, "unw_backtrace")));
+  dlerror();
+}
+
+bool is_still_loaded(const KnownModule& known) {
+  const std::optional<LoadedObject> object = object_at(reinterpret_cast<void*>(known.begin));
+  return object && object->base == known.base && object->name == known.loader_name &&
+         object->build_id() == known.module.build_id;
+}
+
+// libunwind caches frame layouts by address, and no call clears that cache, so it cannot be used again.
+void notice_unloads() try {
+  const ShimLock lock;
+  if (std::erase_if(immortal<KnownModules>(), std::not_fn(is_still_loaded)) == 0) return;
+  fast_backtrace.store(nullptr);
+  generation.fetch_add(1);
+} catch (const std::bad_alloc&) {
+  // Only the first use allocates, and then no module is known.
+}
+
+// The loader's name for a file may be relative or, for the program itself, empty.
+std::string path_of(const LoadedObject& object) {
+  if (object.name[0] == '/') return object.name;
+  for (const Mapping& mapping : read_memory_map()) {
+    if (object.begin >= mapping.begin && object.begin < mapping.end && !mapping.path.empty()) return mapping.path;
+  }
+  return object.name;
+}
+
+// Needs the ShimLock.
+const KnownModule* module_at(uintptr_t address) {
+  auto& modules = immortal<KnownModules>();
+  for (const KnownModule& known : modules) {
+    if (address >= known.begin && address < known.end) return &known;
+  }
+  const std::optional<LoadedObject> object = object_at(reinterpret_cast<void*>(address));
+  if (!object) return nullptr;
+  return &modules.emplace_back(KnownModule{
+      object->base, object->begin, object->end, object->name, {path_of(*object), std::string(object->build_id())}});
+}
+
+}  // namespace
+
+void prepare_unwinder() {
+  const uint32_t epoch = unload_epoch.load();
+  load_libunwind();
+  notice_unloads();
+  checked_epoch.store(epoch);
+}
+
+size_t unwind(std::span<void*> addresses) {
+  if (checked_epoch.load(std::memory_order_relaxed) != unload_epoch.load(std::memory_order_relaxed)) [[unlikely]] {
+    const SlowPath slow_path;
+    prepare_unwinder();
+  }
+  const Backtrace fast = fast_backtrace.load(std::memory_order_relaxed);
+  return std::max(0, (fast != nullptr ? fast : slow_backtrace)(addresses.data(), static_cast<int>(addresses.size())));
+}
+
+uint64_t native_generation() { return generation.load(std::memory_order_relaxed); }
+
+void describe_native_frames(std::span<void* const> addresses, wire::Stack& stack) {
+  const LoadedObject shim = own_object();
+  const ShimLock lock;
+  for (void* pointer : addresses) {
+    const auto address = reinterpret_cast<uintptr_t>(pointer);
+    if (shim.contains(address) || address == 0) continue;
+    const KnownModule* known = module_at(address);
+    if (known == nullptr) {
+      stack.native.push_back({0, address});
+      continue;
+    }
+    auto listed = std::ranges::find(stack.modules, known->module.path, &wire::Module::path);
+    if (listed == stack.modules.end()) listed = stack.modules.insert(listed, known->module);
+    stack.native.push_back({static_cast<uint64_t>(listed - stack.modules.begin() + 1), address - known->base});
+  }
+}
+
+}  // namespace gputap::shim

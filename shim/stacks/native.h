@@ -1,0 +1,22 @@
+// The native part of a stack: return addresses, and the files that they are in.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "shim/wire/stack.h"
+
+namespace gputap::shim {
+
+void prepare_unwinder();
+
+// Returns how many addresses it stored, innermost first.
+size_t unwind(std::span<void*> addresses);
+
+// Changes when an address that has been in a stack may have come to mean other code.
+uint64_t native_generation();
+
+// Leaves out the shim's own frames. Throws std::bad_alloc.
+void describe_native_frames(std::span<void* const> addresses, wire::Stack& stack);
+
+}  // namespace gputap::shim

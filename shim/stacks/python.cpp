@@ -1,0 +1,221 @@
+#include "shim/stacks/python.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "shim/loader/doors.h"
+#include "shim/loader/objects.h"
+#include "shim/process/guest.h"
+#include "shim/process/utf8.h"
+#include "shim/stacks/python_exit.h"
+#include "shim/stacks/python_layouts.h"
+#include "shim/wire/hash.h"
+
+namespace gputap::shim {
+namespace {
+
+using Object = const char*;
+
+// Enough of a line table to tell apart two code objects that have had one address, name, file and first line.
+constexpr size_t kHashedLineTableBytes = 128;
+constexpr size_t kMostTextLength = 4096;
+
+// Immutable once published, and never freed.
+struct Interpreter {
+  uint32_t epoch;
+  LoadedObject library;
+  std::string version;
+  const PythonLayout* layout;  // null if the version is unknown
+  Object code_type;
+  Object (*this_thread)();
+  int (*is_finalizing)();
+  int (*line_at)(Object code, int offset);
+  int (*offset_in_frame)(Object frame);  // from 3.12
+};
+
+constinit std::atomic<const Interpreter*> found_interpreter{nullptr};
+
+template <class Value>
+Value field(Object object, int offset) {
+  Value value;
+  memcpy(&value, object + offset, sizeof value);
+  return value;
+}
+
+// "3.12.1 (main, ...", or "3.14.0a1 free-threading build ...". Layouts change up to a release candidate.
+const PythonLayout* layout_of(std::string_view number, bool is_free_threaded) {
+  if (number.find_first_of("ab") != std::string_view::npos) return nullptr;
+  const auto* layout = std::ranges::find_if(kPythonLayouts, [&](const PythonLayout& each) {
+    return each.is_free_threaded == is_free_threaded && number.starts_with("3." + std::to_string(each.minor) + ".");
+  });
+  return layout != kPythonLayouts.end() ? layout : nullptr;
+}
+
+const Interpreter* examine(const LoadedObject& library, uint32_t epoch) {
+  const auto bind = [&]<class Function>(Function& function, const char* symbol) {
+    return (function = reinterpret_cast<Function>(library.function(symbol))) != nullptr;
+  };
+  const std::string_view version = reinterpret_cast<const char* (*)()>(library.function("Py_GetVersion"))();
+  Interpreter made{epoch, library, std::string(version.substr(0, version.find(' ')))};
+  made.code_type = static_cast<Object>(library.variable("PyCode_Type"));
+  const PythonLayout* layout = layout_of(made.version, version.find("free-threading") != std::string_view::npos);
+  if (layout != nullptr && made.code_type != nullptr && bind(made.this_thread, "PyGILState_GetThisThreadState") &&
+      bind(made.line_at, "PyCode_Addr2Line") &&
+      (bind(made.is_finalizing, "Py_IsFinalizing") || bind(made.is_finalizing, "_Py_IsFinalizing")) &&
+      (layout->minor < 12 || bind(made.offset_in_frame, "PyUnstable_InterpreterFrame_GetLasti"))) {
+    made.layout = layout;
+  }
+  return new Interpreter(std::move(made));
+}
+
+const Interpreter* current_interpreter() {
+  const Interpreter* known = found_interpreter.load(std::memory_order_acquire);
+  if (known == nullptr || known->epoch == unload_epoch.load(std::memory_order_relaxed)) [[likely]] {
+    return known;
+  }
+  const SlowPath slow_path;
+  find_python();
+  return found_interpreter.load(std::memory_order_acquire);
+}
+
+// Calls visit(frame, code), with a null code for the frames that only mark a native call. Innermost first.
+// False if the interpreter is shutting down.
+template <class Visit>
+[[gnu::always_inline]] inline bool walk(const Interpreter& python, Visit visit) {
+  const PythonWalk permit;
+  if (!permit || python.is_finalizing() != 0) return false;
+  const PythonLayout layout = *python.layout;
+  Object thread = python.this_thread();
+  Object frame = thread != nullptr ? field<Object>(thread, layout.thread.frame) : nullptr;
+  if (frame != nullptr && layout.thread.frame_in_cframe >= 0)
+    frame = field<Object>(frame, layout.thread.frame_in_cframe);
+  for (size_t count = 0; frame != nullptr && count < wire::kMostFrames;
+       frame = field<Object>(frame, layout.frame.previous)) {
+    if (layout.frame.owner != 0 && field<uint8_t>(frame, layout.frame.owner) >= kOwnedByInterpreter) {
+      visit(frame, nullptr);
+      continue;
+    }
+    // From 3.14 the low bits are tags.
+    const auto* code = reinterpret_cast<Object>(field<uintptr_t>(frame, layout.frame.code) & ~uintptr_t{3});
+    // A build with Py_TRACE_REFS has other offsets, and stops here.
+    if (code == nullptr || field<Object>(code, layout.type()) != python.code_type) break;
+    visit(frame, code);
+    ++count;
+  }
+  return true;
+}
+
+struct Text {
+  Object data;
+  size_t length;
+  unsigned width;
+  bool is_ascii;
+};
+
+Text text_of(const PythonLayout& layout, Object string) {
+  const unsigned state = field<unsigned>(string, layout.text_state()) >> layout.text.kind_shift;
+  const bool is_compact = (state & 8) != 0;
+  const bool is_ascii = (state & 16) != 0;
+  return {string + (is_ascii ? layout.text.ascii_data : layout.text.wide_data),
+          is_compact ? std::min(field<size_t>(string, layout.length()), kMostTextLength) : 0, state & 7, is_ascii};
+}
+
+std::string utf8_of(const Text& text) {
+  if (text.is_ascii) return {text.data, text.length};
+  std::string bytes;
+  for (size_t index = 0; index < text.length; ++index) {
+    uint32_t point = 0;
+    memcpy(&point, text.data + index * text.width, std::min<size_t>(text.width, sizeof point));
+    // Python keeps a byte of a file name that is not UTF-8 as a lone surrogate.
+    const bool is_raw_byte = point >= 0xdc80 && point <= 0xdcff;
+    std::array<char, kMostUtf8Bytes> letter{static_cast<char>(point)};
+    bytes.append(letter.data(), is_raw_byte ? &letter[1] : put_utf8(point, letter.data()));
+  }
+  return bytes;
+}
+
+uint64_t mix(uint64_t hash, uint64_t word) {
+  const __uint128_t product = static_cast<__uint128_t>(hash ^ word) * 0x9e3779b97f4a7c15;
+  return static_cast<uint64_t>(product) + static_cast<uint64_t>(product >> 64);
+}
+
+// A code object's address is reused as soon as it is freed.
+uint64_t fingerprint_of(const PythonLayout& layout, Object code) {
+  if (layout.code.version != 0) return field<uint32_t>(code, layout.code.version);
+  const auto hash_of = [&](int offset) {
+    const Text text = text_of(layout, field<Object>(code, offset));
+    return wire::hash_bytes(text.data, text.length * text.width);
+  };
+  const auto* table = field<Object>(code, layout.code.line_table);
+  const auto size = field<size_t>(table, layout.length());
+  const uint64_t lines = wire::hash_bytes(table + layout.bytes_data(), std::min(size, kHashedLineTableBytes));
+  return lines + (size << 32) + field<uint32_t>(code, layout.code.first_line) + 3 * hash_of(layout.code.file) +
+         5 * hash_of(layout.code.name);
+}
+
+int offset_in(const Interpreter& python, Object frame, Object code) {
+  const PythonLayout& layout = *python.layout;
+  if (layout.minor >= 12) return python.offset_in_frame(frame);
+  if (layout.minor == 11) {
+    return static_cast<int>(field<Object>(frame, layout.frame.instruction) - code - layout.code.instructions);
+  }
+  return field<int>(frame, layout.frame.instruction) * (layout.minor == 10 ? 2 : 1);
+}
+
+}  // namespace
+
+void find_python() try {
+  const uint32_t epoch = unload_epoch.load();
+  const Interpreter* python = found_interpreter.load();
+  if (python == nullptr || python->epoch != epoch) {
+    const std::optional<LoadedObject> library = object_defining("Py_GetVersion");
+    const ShimLock lock;
+    found_interpreter.store(python = library ? examine(*library, epoch) : nullptr, std::memory_order_release);
+  }
+  if (python != nullptr && python->layout != nullptr) guard_python_exit(python->library);
+} catch (const std::bad_alloc&) {
+  found_interpreter.store(nullptr);
+}
+
+uint64_t hash_python_frames() {
+  const Interpreter* python = current_interpreter();
+  if (python == nullptr || python->layout == nullptr) return python != nullptr ? 1 : 0;
+  const PythonLayout layout = *python->layout;
+  uint64_t hash = 2;
+  const bool walked = walk(*python, [&](Object frame, Object code) {
+    if (code == nullptr) return;
+    const uint64_t place = layout.minor >= 11 ? field<uint64_t>(frame, layout.frame.instruction)
+                                              : field<uint32_t>(frame, layout.frame.instruction);
+    hash = mix(hash, mix(reinterpret_cast<uintptr_t>(code), place << 20) + fingerprint_of(layout, code));
+  });
+  return walked ? hash : 3;
+}
+
+void describe_python_frames(wire::Stack& stack) {
+  const Interpreter* python = current_interpreter();
+  if (python == nullptr) return;
+  if (python->layout == nullptr) {
+    stack.note =
+        "Python " + python->version + " is not a version that gputap can read, so there are only native frames";
+    return;
+  }
+  const PythonLayout& layout = *python->layout;
+  const bool walked = walk(*python, [&](Object frame, Object code) {
+    if (code == nullptr) {
+      if (!stack.python.empty()) stack.python.back().is_entry = 1;
+      return;
+    }
+    const int line = python->line_at(code, offset_in(*python, frame, code));
+    if (line < 0) return;  // the trampoline that calls __init__, from 3.13
+    const bool is_entry = layout.minor < 11 || (layout.minor == 11 && field<char>(frame, layout.frame.is_entry) != 0);
+    stack.python.push_back({utf8_of(text_of(layout, field<Object>(code, layout.code.name))),
+                            utf8_of(text_of(layout, field<Object>(code, layout.code.file))),
+                            static_cast<uint64_t>(line), is_entry ? 1U : 0U});
+  });
+  if (stack.python.empty()) {
+    stack.note =
+        walked ? "the thread had no Python frames" : "Python was shutting down, so there are only native frames";
+  }
+}
+
+}  // namespace gputap::shim

@@ -1,0 +1,61 @@
+// Where each CPython keeps what a stack needs, in bytes, on 64-bit Linux. 0 marks a field that a version lacks.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace gputap::shim {
+
+struct PythonLayout {
+  int minor;
+  bool is_free_threaded;
+
+  struct Thread {
+    int frame;
+    int frame_in_cframe;  // where the thread points to a record that points to the frame; else -1
+  } thread;
+
+  struct Frame {
+    int previous;
+    int code;
+    int instruction;  // an int up to 3.10, and then a pointer
+    int is_entry;
+    int owner;  // from kOwnedByInterpreter up, it only marks a native call of the interpreter
+  } frame;
+
+  struct Code {
+    int file;
+    int name;
+    int version;  // unique to a code object, as its address is not
+    int first_line;
+    int line_table;
+    int instructions;
+  } code;
+
+  struct Text {
+    int kind_shift;  // in its state, where the kind is followed by the compact and ASCII bits
+    int ascii_data;
+    int wide_data;
+  } text;
+
+  // The part that all objects start with ends in the type. A string's or a bytes object's length comes next.
+  [[nodiscard]] constexpr int type() const { return is_free_threaded ? 24 : 8; }
+  [[nodiscard]] constexpr int length() const { return type() + 8; }
+  [[nodiscard]] constexpr int text_state() const { return type() + 24; }
+  [[nodiscard]] constexpr int bytes_data() const { return type() + 24; }
+};
+
+constexpr uint8_t kOwnedByInterpreter = 3;
+
+constexpr std::array kPythonLayouts = std::to_array<PythonLayout>({
+    {9, false, {24, -1}, {24, 32, 104, 0, 0}, {104, 112, 0, 40, 120, 0}, {2, 48, 72}},
+    {10, false, {24, -1}, {24, 32, 96, 0, 0}, {104, 112, 0, 40, 120, 0}, {2, 48, 72}},
+    {11, false, {56, 8}, {48, 32, 56, 68, 0}, {112, 120, 0, 72, 136, 184}, {2, 48, 72}},
+    {12, false, {56, 0}, {8, 0, 56, 0, 70}, {112, 120, 92, 0, 0, 0}, {2, 40, 56}},
+    {13, false, {72, -1}, {8, 0, 56, 0, 70}, {112, 120, 92, 0, 0, 0}, {2, 40, 56}},
+    {13, true, {72, -1}, {8, 0, 56, 0, 70}, {128, 136, 108, 0, 0, 0}, {2, 56, 72}},
+    {14, false, {72, -1}, {8, 0, 56, 0, 74}, {112, 120, 92, 0, 0, 0}, {2, 40, 56}},
+    {14, true, {72, -1}, {8, 0, 56, 0, 78}, {128, 136, 108, 0, 0, 0}, {8, 56, 72}},
+});
+
+}  // namespace gputap::shim

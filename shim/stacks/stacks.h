@@ -1,0 +1,18 @@
+// The calling thread's stack, as an id. Only the first sight of a stack costs more than walking and hashing it.
+#pragma once
+
+#include <cstdint>
+
+#include "shim/process/attach.h"
+
+namespace gputap::shim {
+
+// Loads what taking a stack needs. Best done in a call that runs the dynamic loader anyway.
+void prepare_stacks();
+
+uint64_t take_stack();
+
+// 0 if stacks are off.
+inline uint64_t current_stack() { return process.takes_stacks ? take_stack() : 0; }
+
+}  // namespace gputap::shim

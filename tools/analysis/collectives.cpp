@@ -1,0 +1,75 @@
+#include "tools/analysis/collectives.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gputap::analysis {
+namespace {
+
+std::string site_key(const model::Stack* stack) {
+  const model::Frame* site = stack != nullptr ? stack->site : nullptr;
+  if (site == nullptr) return "";
+  return site->line != 0 ? fmt::format("{}:{} {}", site->file, site->line, site->function)
+                         : fmt::format("{}+{}", site->module, site->offset);
+}
+
+// A process with no rank has a row to itself.
+std::tuple<int64_t, std::string_view, int64_t> rank_key(const model::Process* process) {
+  if (process == nullptr) return {};
+  if (process->global_rank) return {*process->global_rank, "", 0};
+  return {INT64_MAX, process->host, process->pid};
+}
+
+}  // namespace
+
+CollectiveRow row_of(const Traffic& traffic) {
+  return {traffic.totals, std::string(traffic.op), traffic.library, traffic.hint};
+}
+
+void add_to_rows(CollectiveRows& rows, const CollectiveRow& more, uint64_t times) {
+  auto row = std::ranges::find_if(rows, [&](const CollectiveRow& each) {
+    return each.op == more.op && each.library == more.library && each.hint == more.hint;
+  });
+  if (row == rows.end()) row = rows.insert(row, {{}, more.op, more.library, more.hint});
+  row->add(more, times);
+}
+
+void sort_rows(CollectiveRows& rows) {
+  std::ranges::stable_sort(rows, std::greater<>(),
+                           [](const Totals& row) { return std::tuple(row.bytes, row.calls, row.kernels); });
+}
+
+void CollectiveTable::add(const model::Process& process, const Traffic& traffic, uint64_t times) {
+  const auto [cell, is_new] = cells_.try_emplace(
+      {&process, traffic.stack, traffic.kernel, traffic.comm, traffic.size, std::string(traffic.op)});
+  if (is_new) {
+    cell->second = {{},           std::string(traffic.op), traffic.library, traffic.hint, traffic.size,
+                    traffic.comm, traffic.kernel,          traffic.stack,   &process};
+  }
+  cell->second.add(traffic.totals, times);
+}
+
+CollectiveRows CollectiveTable::rows_by(const Keys& keys) const {
+  const auto key_of = [&](const CollectiveRow& row) {
+    return std::tuple(rank_key(row.process), row.size, row.op, row.library, row.hint,
+                      row.comm != nullptr ? row.comm->id : "", row.kernel != nullptr ? row.kernel->name : "",
+                      site_key(row.stack), keys.contains(Key::stack) && row.stack != nullptr ? row.stack->identity : 0);
+  };
+  std::map<decltype(key_of({})), CollectiveRow> merged;
+  for (auto [cell, row] : cells_) {
+    if (!keys.contains(Key::size)) row.size.reset();
+    if (!keys.contains(Key::comm)) row.comm = nullptr;
+    if (!keys.contains(Key::kernel)) row.kernel = nullptr;
+    if (!keys.contains(Key::site)) row.stack = nullptr;
+    if (!keys.contains(Key::rank)) row.process = nullptr;
+    if (const auto [entry, is_new] = merged.try_emplace(key_of(row), row); !is_new) entry->second.add(row);
+  }
+  CollectiveRows rows;
+  rows.reserve(merged.size());
+  for (auto& entry : merged) rows.push_back(std::move(entry.second));
+  sort_rows(rows);
+  return rows;
+}
+
+}  // namespace gputap::analysis

@@ -1,0 +1,51 @@
+// The table of collectives: a row for each operation and library, split further by any keys.
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "tools/analysis/traffic.h"
+
+namespace gputap::analysis {
+
+enum class Key { op, site, comm, rank, size, kernel, stack };
+using Keys = std::set<Key>;
+
+// Those that --by takes, in the order of Key.
+constexpr std::array<std::string_view, 6> kKeyNames{"op", "site", "comm", "rank", "size", "kernel"};
+
+// A field is set only if the table has its key, and may still be unknown.
+struct CollectiveRow : Totals {
+  std::string op;
+  std::string_view library;
+  std::string_view hint;
+  std::optional<uint64_t> size;
+  const model::Comm* comm = nullptr;
+  const model::Kernel* kernel = nullptr;
+  const model::Stack* stack = nullptr;      // by site, one of those that have it
+  const model::Process* process = nullptr;  // by rank, one of those that have it
+};
+
+// Largest first.
+using CollectiveRows = std::vector<CollectiveRow>;
+
+void add_to_rows(CollectiveRows& rows, const CollectiveRow& more, uint64_t times = 1);
+CollectiveRow row_of(const Traffic& traffic);
+void sort_rows(CollectiveRows& rows);
+
+class CollectiveTable {
+ public:
+  void add(const model::Process& process, const Traffic& traffic, uint64_t times);
+  [[nodiscard]] CollectiveRows rows_by(const Keys& keys) const;
+
+ private:
+  // Split by everything, and by address, which is quick. rows_by() merges what is equal across processes.
+  using Cell = std::tuple<const void*, const void*, const void*, const void*, std::optional<uint64_t>, std::string>;
+  std::map<Cell, CollectiveRow> cells_;
+};
+
+}  // namespace gputap::analysis

@@ -1,0 +1,110 @@
+#include "tools/analysis/steps.h"
+
+#include <algorithm>
+#include <array>
+
+#include "tools/model/range_pattern.h"
+
+namespace gputap::analysis {
+namespace {
+
+// Those that cover more of a step come first.
+constexpr std::array kKnownMarkers = std::to_array<std::string_view>({
+    "ProfilerStep#*",                   // PyTorch
+    "execute_*context_*_generation_*",  // vLLM
+    "gpu_model_runner: forward",        // vLLM, in older releases
+    "step\\[*",                         // SGLang
+    "scheduler.run_batch",              // SGLang
+    "\\[Executor\\] _forward_step*",    // TensorRT-LLM
+    "[Ss]tep",                          // and what people write by hand
+    "[Ii]teration",
+    "iter",
+    "train*[ _]step",
+    "decode[ _]step",
+});
+
+struct Framework {
+  std::string_view name;  // as in its command, or as a folder of its files
+  std::string_view advice;
+};
+
+constexpr std::array kFrameworks = std::to_array<Framework>({
+    {"sglang", "SGLang marks them with SGLANG_ENABLE_NVTX_SCHEDULER=1 and the nvtx package"},
+    {"vllm",
+     "vLLM marks them with --profiler-config.profiler=cuda, from a POST to /start_profile on; older releases also with "
+     "VLLM_NVTX_SCOPES_FOR_PROFILING=1 and the nvtx package"},
+    {"megatron",
+     "Megatron marks no steps, but with --profile, --profile-step-start and --profile-step-end it opens a window for "
+     "--within profiler"},
+    {"torch", "In PyTorch, put `with torch.cuda.nvtx.range(\"step\"):` around each"},
+});
+
+bool uses(const model::Process& process, std::string_view framework) {
+  const std::string folder = "/" + std::string(framework) + "/";
+  const auto in_command = [&](const std::string& word) { return word.find(framework) != std::string::npos; };
+  const auto in_file = [&](const auto& entry) { return entry.second.file.find(folder) != std::string::npos; };
+  return std::ranges::any_of(process.command, in_command) || std::ranges::any_of(process.frames, in_file);
+}
+
+}  // namespace
+
+StepFinder::StepFinder(const std::optional<std::string>& pattern) {
+  if (pattern) {
+    markers_.push_back({{*pattern}});
+    return;
+  }
+  for (const std::string_view known : kKnownMarkers) markers_.push_back({{std::string(known)}});
+}
+
+void StepFinder::begin_process(const model::Process& process) {
+  process_ = &process;
+  open_count_ = 0;
+  for (Marker& marker : markers_) marker.open.clear();
+}
+
+void StepFinder::start(const model::RangeStart& range) {
+  for (Marker& marker : markers_) {
+    if (model::range_matches(marker.steps.pattern, range.name)) {
+      // A step inside a step is part of it.
+      if (std::ranges::count(marker.open, range.tid, &Marker::Open::tid) > 0) return;
+      marker.open.push_back({range.number, range.tid, marker.steps.rows.size()});
+      marker.steps.rows.push_back({{}, process_, range.name, range.time_ns});
+      ++open_count_;
+    }
+    if (!marker.steps.rows.empty()) return;  // those after it can no longer win
+  }
+}
+
+void StepFinder::end(const model::RangeEnd& range) {
+  for (Marker& marker : markers_) {
+    const auto open = std::ranges::find(marker.open, range.number, &Marker::Open::range);
+    if (open == marker.open.end()) continue;
+    marker.steps.rows[open->row].end_ns = range.time_ns;
+    marker.open.erase(open);
+    --open_count_;
+  }
+}
+
+Work* StepFinder::Marker::step_of(int64_t tid) {
+  if (open.empty()) return nullptr;
+  const auto own = std::ranges::find(open, tid, &Open::tid);
+  return &steps.rows[(own != open.end() ? *own : open.back()).row];
+}
+
+Steps StepFinder::finish() {
+  for (Marker& marker : markers_) {
+    for (StepRow& row : marker.steps.rows) sort_rows(row.collectives);
+    if (!marker.steps.rows.empty()) return std::move(marker.steps);
+  }
+  return {};
+}
+
+std::string step_advice(const model::Trace& trace) {
+  for (const auto& [name, advice] : kFrameworks) {
+    const auto uses_it = [framework = name](const auto& process) { return uses(*process, framework); };
+    if (std::ranges::any_of(trace.processes, uses_it)) return std::string(advice);
+  }
+  return "Put an NVTX or roctx range named \"step\" around each";
+}
+
+}  // namespace gputap::analysis

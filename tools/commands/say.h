@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdio>
+#include <string_view>
+
+#include "tools/writers/text.h"
+
+namespace gputap::commands {
+
+// One line on stderr.
+inline void say(std::string_view message) {
+  (void)fputs(("gputap: " + writers::printable(message) + "\n").c_str(), stderr);
+}
+
+}  // namespace gputap::commands

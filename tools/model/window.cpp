@@ -1,0 +1,100 @@
+#include "tools/model/window.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "tools/model/range_pattern.h"
+
+namespace gputap::model {
+namespace {
+
+constexpr size_t kMostListedNames = 8;
+
+int64_t time_after(int64_t start_ns, std::optional<double> seconds, int64_t otherwise) {
+  constexpr double kCentury = 3e9;
+  return seconds ? start_ns + static_cast<int64_t>(std::min(*seconds, kCentury) * 1e9) : otherwise;
+}
+
+class Filter {
+ public:
+  Filter(const Window& window, int64_t run_start_ns, const EventSink& sink)
+      : within_(window.within),
+        from_ns_(time_after(run_start_ns, window.from, INT64_MIN)),
+        to_ns_(time_after(run_start_ns, window.to, INT64_MAX)),
+        sink_(sink) {}
+
+  void add(const Event& event) {
+    if (const auto* end = std::get_if<RangeEnd>(&event)) {
+      open_matches_.erase(end->number);
+      if (waiting_.erase(end->number) == 0) sink_(event);
+      return;
+    }
+    if (std::holds_alternative<Loss>(event) || std::holds_alternative<Unfinished>(event)) return sink_(event);
+    const auto* start = std::get_if<RangeStart>(&event);
+    if (start != nullptr && within_ && range_matches(*within_, start->name)) open_matches_.insert(start->number);
+    const int64_t time_ns = std::visit([](const auto& each) { return each.time_ns; }, event);
+    if (time_ns < from_ns_ || time_ns >= to_ns_ || (within_ && open_matches_.empty())) {
+      if (start != nullptr) waiting_[start->number] = *start;
+      return;
+    }
+    for (auto& [number, earlier] : std::exchange(waiting_, {})) sink_(std::move(earlier));
+    sink_(event);
+  }
+
+ private:
+  const std::optional<std::string>& within_;
+  int64_t from_ns_;
+  int64_t to_ns_;
+  const EventSink& sink_;
+  std::set<uint64_t> open_matches_;
+  // Ranges that began outside the window. One is passed on if it is still open when something inside happens.
+  std::map<uint64_t, RangeStart> waiting_;
+};
+
+}  // namespace
+
+void narrow(Trace& trace, const Window& window) {
+  if (!window.from && !window.to && !window.within) return;
+  if (window.within) require_range(trace, "--within", *window.within);
+  std::map<int, int64_t> run_starts;
+  for (const auto& process : trace.processes) {
+    int64_t& start_ns = run_starts.try_emplace(process->run, process->start_ns).first->second;
+    start_ns = std::min(start_ns, process->start_ns);
+  }
+  for (const auto& process : trace.processes) {
+    process->read = [read = std::move(process->read), window,
+                     start_ns = run_starts[process->run]](const EventSink& sink) {
+      Filter filter(window, start_ns, sink);
+      read([&](const Event& event) { filter.add(event); });
+    };
+  }
+  if (window.from) trace.narrowed_to += fmt::format(" from {} s", *window.from);
+  if (window.to) trace.narrowed_to += fmt::format(" up to {} s", *window.to);
+  if (window.within) trace.narrowed_to += fmt::format(" within \"{}\"", *window.within);
+  trace.narrowed_to.erase(0, 1);
+}
+
+void require_range(const Trace& trace, std::string_view option, const std::string& pattern) {
+  std::set<std::string> names;
+  bool is_found = false;
+  for (const auto& process : trace.processes) {
+    process->read([&](const Event& event) {
+      const auto* start = is_found ? nullptr : std::get_if<RangeStart>(&event);
+      if (start == nullptr) return;
+      is_found = range_matches(pattern, start->name);
+      if (names.size() <= kMostListedNames) names.insert(fmt::format("\"{}\"", without_counter(start->name)));
+    });
+    if (is_found) return;
+  }
+  throw store::TraceError(fmt::format(
+      "{} \"{}\" matches no range in {}; {}", option, pattern,
+      trace.narrowed_to.empty() ? trace.name : trace.name + " " + trace.narrowed_to,
+      names.empty() ? "there are none, from NVTX, roctx or cuProfilerStart"
+                    : fmt::format("it takes a whole name, with * for any text, and there are {}{}",
+                                  fmt::join(names, ", "), names.size() > kMostListedNames ? " and perhaps more" : "")));
+}
+
+}  // namespace gputap::model

@@ -1,0 +1,129 @@
+#include "tools/writers/collectives_text.h"
+
+#include <algorithm>
+
+namespace gputap::writers {
+namespace {
+
+using analysis::CollectiveRow;
+using analysis::Key;
+using enum Table::Align;
+
+constexpr size_t kRows = 12;
+
+// The last `parts` of a path.
+std::string_view tail_of(std::string_view path, int parts) {
+  size_t start = path.size();
+  while (parts-- > 0 && start != std::string_view::npos)
+    start = start == 0 ? std::string_view::npos : path.rfind('/', start - 1);
+  return path.substr(start + 1);
+}
+
+std::string place_of(const model::Frame& frame, bool is_whole) {
+  if (frame.line != 0) return fmt::format("{}:{}", is_whole ? frame.file : tail_of(frame.file, 2), frame.line);
+  if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
+  return fmt::format("{}+{:#x}", is_whole ? frame.module : tail_of(frame.module, 1), frame.offset);
+}
+
+std::string frame_text(const model::Frame& frame, bool has_whole_path, bool has_whole_name) {
+  const std::string_view function = has_whole_name ? frame.function : short_name(frame.function);
+  return place_of(frame, has_whole_path) + (function.empty() ? "" : " in ") + std::string(function);
+}
+
+struct KeyColumn {
+  Key key;
+  Table::Column column;
+  std::string (*cell)(const CollectiveRow& row, bool is_whole);
+};
+
+// Only NCCL's calls have a size and a communicator, so for those none means several.
+std::string none_of(const CollectiveRow& row) { return row.calls > 0 && row.library == model::kNccl ? "mixed" : "-"; }
+
+std::vector<KeyColumn> key_columns(const analysis::Keys& keys) {
+  std::vector<KeyColumn> columns{
+      {Key::rank,
+       {"rank", right},
+       [](const CollectiveRow& row, bool) {
+         const model::Process& process = *row.process;
+         return process.global_rank ? std::to_string(*process.global_rank) : fmt::format("pid {}", process.pid);
+       }},
+      {Key::size,
+       {"size", right},
+       [](const CollectiveRow& row, bool) { return row.size ? human_bytes(*row.size) : none_of(row); }},
+      {Key::comm,
+       {"comm", left},
+       [](const CollectiveRow& row, bool is_whole) {
+         return row.comm != nullptr ? row.comm->id.substr(0, is_whole ? SIZE_MAX : 8) : none_of(row);
+       }},
+      {Key::comm,
+       {"ranks", right},
+       [](const CollectiveRow& row, bool) {
+         return row.comm != nullptr && row.comm->nranks ? std::to_string(*row.comm->nranks) : "-";
+       }},
+      {Key::kernel,
+       {"kernel", left},
+       [](const CollectiveRow& row, bool is_whole) {
+         return std::string(row.kernel == nullptr ? "-" : is_whole ? row.kernel->name : short_name(row.kernel->name));
+       }},
+      {Key::site,
+       {"site", left},
+       [](const CollectiveRow& row, bool is_whole) {
+         const model::Frame* site = row.stack != nullptr ? row.stack->site : nullptr;
+         return site != nullptr ? frame_text(*site, is_whole, is_whole) : "-";
+       }},
+  };
+  std::erase_if(columns, [&](const KeyColumn& column) { return !keys.contains(column.key); });
+  return columns;
+}
+
+std::string stack_text(const CollectiveRow& row, const TextLayout& layout) {
+  std::string text = fmt::format("\n{}: {}\n", printable(label_of(row)),
+                                 row.calls > 0 ? count_of(row.calls, "call") : count_of(row.kernels, "kernel"));
+  if (row.stack == nullptr) return text + "    no stack was recorded\n";
+  for (const model::Frame* frame : row.stack->frames) {
+    text += fmt::format("  {} {}\n", frame == row.stack->site ? '>' : ' ',
+                        printable(frame_text(*frame, frame->line != 0 || layout.everything, layout.everything)));
+  }
+  return row.stack->note.empty() ? text : text + "    (" + printable(row.stack->note) + ")\n";
+}
+
+}  // namespace
+
+std::string label_of(const CollectiveRow& row) {
+  if (row.library != model::kNccl) return fmt::format("{} ({})", row.op, row.library);
+  return row.hint.empty() ? row.op : fmt::format("{} ({}?)", row.op, row.hint);
+}
+
+std::string_view short_name(std::string_view function) {
+  if (function.starts_with("void ")) function.remove_prefix(5);
+  int depth = 0;
+  for (size_t at = function.size(); function.ends_with(')') && at-- > 1;) {
+    depth += function[at] == ')' ? 1 : function[at] == '(' ? -1 : 0;
+    if (depth == 0) return function.substr(0, at);
+  }
+  return function;
+}
+
+std::string collectives_text(const analysis::CollectiveTable& table, const analysis::Keys& keys,
+                             const TextLayout& layout) {
+  const analysis::CollectiveRows rows = table.rows_by(keys);
+  if (rows.empty()) return "\nNo collectives were recorded.\n";
+  const std::vector<KeyColumn> split_by = key_columns(keys);
+  std::vector<Table::Column> columns{{"Collective", left}};
+  for (const KeyColumn& each : split_by) columns.push_back(each.column);
+  columns.insert(columns.end(), {{"calls", right}, {"kernels", right}, {"total", right}});
+
+  std::string text = layout.render(Table(columns), rows, kRows, [&](const CollectiveRow& row) {
+    std::vector cells{label_of(row)};
+    for (const KeyColumn& each : split_by) cells.push_back(each.cell(row, layout.everything));
+    cells.insert(cells.end(),
+                 {with_commas(row.calls), with_commas(row.kernels), row.bytes ? human_bytes(*row.bytes) : "-"});
+    return cells;
+  });
+  for (size_t row = 0; keys.contains(Key::stack) && row < layout.rows_shown(rows.size(), kRows); ++row) {
+    text += stack_text(rows[row], layout);
+  }
+  return text;
+}
+
+}  // namespace gputap::writers

@@ -1,0 +1,42 @@
+// How much of each table a text report shows.
+#pragma once
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+
+#include <string>
+#include <vector>
+
+#include "tools/writers/text.h"
+
+namespace gputap::writers {
+
+struct TextLayout {
+  size_t width = 100;
+  bool everything = false;  // every row, and whole names
+
+  // As wide as the terminal on `fd`, if it is one.
+  static TextLayout for_terminal(int fd) {
+    winsize size{};
+    return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? TextLayout{size.ws_col} : TextLayout{};
+  }
+
+  // One more row takes no more room than saying that it was left out.
+  [[nodiscard]] size_t rows_shown(size_t rows, size_t most) const {
+    return everything || rows <= most + 1 ? rows : most;
+  }
+
+  static std::string rest(size_t left_out) {
+    return left_out > 0 ? fmt::format("... and {} more (--all shows them)\n", with_commas(left_out)) : "";
+  }
+
+  // After an empty line.
+  template <class Row, class Cells>
+  std::string render(Table table, const std::vector<Row>& rows, size_t most, Cells cells_of) const {
+    const size_t shown = rows_shown(rows.size(), most);
+    for (size_t row = 0; row < shown; ++row) table.add(cells_of(rows[row]));
+    return "\n" + table.render(everything ? SIZE_MAX : width) + rest(rows.size() - shown);
+  }
+};
+
+}  // namespace gputap::writers

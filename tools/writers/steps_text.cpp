@@ -1,0 +1,113 @@
+#include "tools/writers/steps_text.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "tools/model/range_pattern.h"
+#include "tools/writers/collectives_text.h"
+
+namespace gputap::writers {
+namespace {
+
+using analysis::CollectiveRow;
+using Cells = std::vector<std::string>;
+using enum Table::Align;
+
+constexpr size_t kRows = 8;
+
+// The least and the most of something, over the steps that had any.
+struct Spread {
+  uint64_t least = UINT64_MAX;
+  uint64_t most = 0;
+  uint64_t steps = 0;
+
+  void add(uint64_t value) {
+    least = std::min(least, value);
+    most = std::max(most, value);
+    ++steps;
+  }
+
+  [[nodiscard]] std::string text(uint64_t all_steps, std::string (*format)(uint64_t)) const {
+    if (steps == 0) return "-";
+    const uint64_t low = steps < all_steps ? 0 : least;
+    return low == most ? format(most) : format(low) + " to " + format(most);
+  }
+};
+
+// The steps, or the graphs, that are shown as one.
+class Group {
+ public:
+  // `times` is how often this process did that work.
+  void add(const model::Process* process, const analysis::Work& work, uint64_t times) {
+    most_times_ = std::max(most_times_, times_by_process_[process] += times);
+    launches_.add(work.launches);
+    for (const CollectiveRow& row : work.collectives) {
+      const auto [entry, is_new] = collectives_.try_emplace(label_of(row));
+      entry->second.calls.add(row.calls > 0 ? row.calls : row.kernels);
+      if (row.bytes) entry->second.bytes.add(*row.bytes);
+    }
+  }
+
+  [[nodiscard]] uint64_t times() const { return most_times_; }
+
+  void append_rows(const std::string& name, std::vector<Cells>& rows) const {
+    const uint64_t all = launches_.steps;
+    Cells first{name, with_commas(most_times_), launches_.text(all, with_commas)};
+    for (const auto& [label, collective] : collectives_) {
+      Cells& cells = rows.emplace_back(std::exchange(first, {"", "", ""}));
+      cells.insert(cells.end(),
+                   {label, collective.calls.text(all, with_commas), collective.bytes.text(all, human_bytes)});
+    }
+    if (collectives_.empty()) rows.push_back({first[0], first[1], first[2], "-", "-", "-"});
+  }
+
+ private:
+  struct Collective {
+    Spread calls;
+    Spread bytes;
+  };
+
+  std::map<const model::Process*, uint64_t> times_by_process_;
+  uint64_t most_times_ = 0;
+  Spread launches_;
+  std::map<std::string, Collective> collectives_;
+};
+
+template <class Key, class Name>
+std::string render(const std::map<Key, Group>& groups, Name name_of, const Cells& headings, const TextLayout& layout) {
+  std::vector<const std::pair<const Key, Group>*> most_often_first;
+  most_often_first.reserve(groups.size());
+  for (const auto& entry : groups) most_often_first.push_back(&entry);
+  std::ranges::stable_sort(most_often_first, std::greater<>(), [](const auto* entry) { return entry->second.times(); });
+  std::vector<Cells> rows;
+  for (const auto* entry : most_often_first) entry->second.append_rows(name_of(entry->first), rows);
+  const Table table({{headings[0], left},
+                     {headings[1], right},
+                     {"launches each", right},
+                     {"collective", left},
+                     {"calls each", right},
+                     {"bytes each", right}});
+  return layout.render(table, rows, kRows, [](const Cells& cells) { return cells; });
+}
+
+}  // namespace
+
+std::string steps_text(const analysis::Summary& summary, const TextLayout& layout) {
+  std::map<std::string_view, Group> steps;
+  for (const analysis::StepRow& row : summary.steps.rows)
+    steps[model::without_counter(row.name)].add(row.process, row, 1);
+  if (!steps.empty()) {
+    return render(
+        steps, [](std::string_view name) { return std::string(name); }, {"Step", "steps"}, layout);
+  }
+  std::map<uint64_t, Group> graphs;
+  for (const analysis::GraphRow& row : summary.graphs) {
+    if (row.is_known) graphs[row.number].add(row.process, row, row.replays);
+  }
+  if (graphs.empty()) return "";
+  return render(
+      graphs, [](uint64_t number) { return fmt::format("graph {}", number); }, {"Graph", "replays"}, layout);
+}
+
+}  // namespace gputap::writers

@@ -23,7 +23,9 @@ COMPILE = $(CXX) $(PROJECT_FLAGS) $(TARGET_FLAGS) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread
 # The collector starts with the job's LD_LIBRARY_PATH, where conda may have an older libstdc++.
 STORE_LIBS := -lzstd -lrt -static-libstdc++ -static-libgcc
-COLLECTOR_LIBS := -ldw -lelf $(STORE_LIBS)
+# Or a libelf that does not suit this libdw. An RPATH comes before that variable.
+LIBDW_FOLDER = $(realpath $(dir $(shell $(CXX) -print-file-name=libdw.so | grep /)))
+COLLECTOR_LIBS = -ldw -lelf $(LIBDW_FOLDER:%=-Wl,--disable-new-dtags,-rpath,%) $(STORE_LIBS)
 
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
 SHIM_OBJECTS := $(call objects,shim/*/*.cpp)

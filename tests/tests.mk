@@ -9,10 +9,11 @@ TESTS ?=
 NEWEST_NCCL_HOME := .deps/nccl-$(NEWEST_NCCL)/nvidia/nccl
 NCCL_LIB = $(call nvidia,nccl-lib)/libnccl.so.2
 SIM_DRIVER := $(BUILD)/sim/libcuda.so.1
-SIM := $(SIM_DRIVER) $(BUILD)/sim/libnvidia-ml.so.1
+SIM_HIP := $(BUILD)/sim/rocm/libamdhip64.so
+SIM := $(SIM_DRIVER) $(BUILD)/sim/libnvidia-ml.so.1 $(SIM_HIP) $(BUILD)/sim/rocm/librccl.so.1 $(BUILD)/sim/rocm/libroctx64.so
 SIM_OBJECTS := $(filter-out %/nvml.o,$(call objects,tests/sim/*.cpp))
 PROGRAMS := $(patsubst tests/%.cpp,$(BUILD)/%,$(wildcard tests/programs/*.cpp))
-PLUGINS := $(patsubst %,$(BUILD)/plugins/lib%.so,interposer local client1 client2)
+PLUGINS := $(patsubst %,$(BUILD)/plugins/lib%.so,interposer local client1 client2 launch_loop nvtx_tool)
 SUPPORT_OBJECTS := $(call objects,tests/support/*.cpp)
 TEST_OBJECTS := $(call objects,tests/unit/*.cpp tests/e2e/*.cpp) $(SUPPORT_OBJECTS)
 TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS)
@@ -39,18 +40,18 @@ bench:
 lint:
 	@scripts/setup lint
 	@scripts/setup nccl $(NEWEST_NCCL)
-	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include $(filter-out -DFMT_HEADER_ONLY,$(PROJECT_FLAGS))
+	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include -isystem .deps/hip-headers $(filter-out -DFMT_HEADER_ONLY,$(PROJECT_FLAGS))
 
 format:
 	@scripts/setup lint
 	@scripts/lint --fix
 
-demo-files: $(PRODUCTS) $(SIM) $(BUILD)/programs/demo_job
-bench-files: $(PRODUCTS) $(SIM) $(BUILD)/bench/launch_cost $(BUILD)/bench/sustained
+demo-files: $(PRODUCTS) $(SIM)
+bench-files: $(PRODUCTS) $(SIM) $(addprefix $(BUILD)/bench/,launch_cost sustained replay_cost liball_reduces.so)
 test-files: $(BUILD)/tests demo-files bench-files $(PROGRAMS) $(PLUGINS) $(BUILD)/programs/static_runtime \
   $(BUILD)/sim/before-12.3/libcuda.so.1
 
-$(call objects,tests/sim/*.cpp tests/plugins/*.cpp): TARGET_FLAGS := -fPIC
+$(call objects,tests/sim/*.cpp tests/sim/*/*.cpp tests/plugins/*.cpp tests/bench/all_reduces.cpp): TARGET_FLAGS := -fPIC
 $(TEST_OBJECTS): CXXFLAGS += -O0
 # These use every call that the shim hooks.
 NEWEST_USERS := $(BUILD)/obj/tests/programs/nccl_script.o $(BUILD)/obj/tests/unit/signatures_test.o
@@ -64,17 +65,28 @@ $(BUILD)/sim/before-12.3/libcuda.so.1: private LIBS := -Wl,--version-script=test
 $(BUILD)/sim/libnvidia-ml.so.1: $(BUILD)/obj/tests/sim/nvml.o
 	$(STEP) $(LINK) -shared $^ -o $@
 
+$(SIM_HIP): $(BUILD)/obj/tests/sim/rocm/hip.o $(SIM_OBJECTS)
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-Bsymbolic,-soname,$(@F),-z,defs,--version-script=tests/sim/rocm/hip.map -ldl
+$(BUILD)/sim/rocm/librccl.so.1: $(BUILD)/obj/tests/sim/rocm/rccl.o $(SIM_HIP)
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F),-z,defs
+$(BUILD)/sim/rocm/libroctx64.so: $(BUILD)/obj/tests/sim/rocm/roctx.o
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F)
+
 # Bound lazily, so that a program runs on a release that lacks calls it does not make.
 $(BUILD)/programs/% : $(BUILD)/obj/tests/programs/%.o $(SIM_DRIVER)
 	$(STEP) $(LINK) $< -o $@ -Wl,-z,lazy,--as-needed $(SIM_DRIVER) $(LIBS) -ldl
-$(BUILD)/programs/demo_job: private LIBS = $(NCCL_LIB)
+$(BUILD)/programs/train_job: private LIBS = $(NCCL_LIB)
 $(BUILD)/programs/nccl_script: private LIBS = $(NEWEST_NCCL_HOME)/lib/libnccl.so.2
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(SIM_DRIVER)
-	$(STEP) $(LINK) $^ -o $@ -ldl
+	$(STEP) $(LINK) $^ -o $@ -Wl,--as-needed $(NCCL_LIB) -ldl
+$(BUILD)/bench/liball_reduces.so: $(BUILD)/obj/tests/bench/all_reduces.o $(SIM_DRIVER)
+	$(STEP) $(LINK) -shared $^ -o $@ $(NCCL_LIB)
 
 $(BUILD)/plugins/lib%.so: $(BUILD)/obj/tests/plugins/%.o
 	$(STEP) $(LINK) -shared $^ -o $@ -ldl
+
+$(BUILD)/plugins/liblaunch_loop.so: $(SIM_DRIVER)
 
 # Two copies of one library, each with a client linked to it.
 $(BUILD)/plugins/libvendor%.so: $(BUILD)/obj/tests/plugins/vendor.o

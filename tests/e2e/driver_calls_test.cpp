@@ -74,7 +74,7 @@ TEST_CASE("a name longer than a chunk arrives whole") {
 
 TEST_CASE("the shim gives the driver no work of its own") {
   const Sandbox box;
-  box.output_of("mkdir plain traced; SIM_LOG=plain sim demo_job 2; SIM_LOG=traced traced demo_job 2");
+  box.output_of("mkdir plain traced; SIM_LOG=plain sim train_job 2; SIM_LOG=traced traced train_job 2");
   const auto work_in = [&](const std::string& folder) {
     return box.output_of("cut -d' ' -f1 " + folder + "/* | sort | uniq -c");
   };

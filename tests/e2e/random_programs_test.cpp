@@ -155,8 +155,15 @@ TEST_CASE("random programs with all ranks in one process") {
 }
 
 TEST_CASE("random programs through ctypes") {
-  for_each_nccl(28, [](const NcclRelease& release) {
-    check_programs(release, a_process_for_each_rank, {"python3 \"$ROOT\"/tests/programs/nccl_script.py"});
+  for_each_nccl(28,
+                [](const NcclRelease& release) { check_programs(release, a_process_for_each_rank, {kThroughCtypes}); });
+}
+
+TEST_CASE("random programs on RCCL, with and without MSCCL") {
+  for_each_rccl([](const NcclRelease& release) {
+    const auto with_plain_calls = [](int seed, int /*minor*/) { return a_process_for_each_rank(seed, 20); };
+    check_programs(release, with_plain_calls, {kThroughCtypes});
+    check_programs(release, with_plain_calls, {kThroughCtypes, "RCCL_MSCCL_ENABLE=1"});
   });
 }
 

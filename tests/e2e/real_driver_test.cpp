@@ -1,10 +1,5 @@
 // The shim on NVIDIA's own libcuda.
-#include <algorithm>
-#include <map>
-
-#include "shim/hooks/signatures.h"
-#include "shim/wire/api.h"
-#include "tests/support/sandbox.h"
+#include "tests/support/forwarding.h"
 
 namespace {
 
@@ -13,22 +8,6 @@ constexpr const char* kFindDriver = "driver=$(\"$ROOT\"/scripts/find-nvidia libc
 constexpr const char* kExports = "nm -D --defined-only --format=just-symbols \"$driver\" | grep ^cu | ";
 
 bool has_driver(const Sandbox& box) { return box.run(kFindDriver + std::string("true")).status == 0; }
-
-template <class Result, class... Arguments>
-int arity(Result (* /*function*/)(Arguments...)) {
-  return sizeof...(Arguments);
-}
-
-std::map<std::string, int> hooked_driver_calls() {
-  using namespace gputap::shim;
-  std::map<std::string, int> arities;
-#define HOOK(id, symbol, role, version, signature) \
-  arities[#symbol] = arity(std::add_pointer_t<std::remove_pointer_t<signature>>());
-#include "shim/wire/hooks.def"
-#undef HOOK
-  std::erase_if(arities, [](const auto& entry) { return !entry.first.starts_with("cu"); });
-  return arities;
-}
 
 }  // namespace
 
@@ -48,27 +27,7 @@ TEST_CASE("the real driver answers every lookup as it does without the shim") {
 TEST_CASE("on the real driver, every hooked variant reaches its own function through each door, with its arguments") {
   const Sandbox box;
   if (!has_driver(box)) return skip(kNoDriver);
-  const std::string feed = std::string(kFindDriver) + kExports;
-  const Words exported = split_lines(box.output_of(feed + "cat"));
-  std::map<std::string, Words> reached;
-  const std::map<std::string, int> arities = hooked_driver_calls();
-  for (const std::string& line :
-       split_lines(box.output_of(feed + "LD_PRELOAD=$SHIM real_driver forwarding \"$driver\""))) {
-    std::string door;
-    std::string symbol;
-    int arguments = 0;
-    std::istringstream(line) >> door >> symbol >> arguments;
-    REQUIRE_MESSAGE(arities.contains(symbol), line);
-    CHECK_MESSAGE(arguments >= arities.at(symbol), line);
-    if (reached[door].empty() || reached[door].back() != symbol) reached[door].push_back(symbol);
-  }
-  Words expected;
-  for (const auto& [symbol, count] : arities) {
-    if (std::ranges::count(exported, symbol) > 0) expected.push_back(symbol);
-  }
-  CHECK(expected.size() > 80);
-  for (const char* door : {"export", "dlsym", "resolver"}) CHECK_MESSAGE(reached[door] == expected, std::string(door));
-  box.await_clean_shm();
+  CHECK(check_forwarding(box, kFindDriver, "cu", {"export", "dlsym", "resolver"}).size() > 110);
 }
 
 TEST_CASE("a program with a static CUDA runtime fails without a GPU exactly as it does untraced") {

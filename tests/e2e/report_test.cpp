@@ -20,7 +20,7 @@ void check_refused(const Sandbox& box, const std::string& trace, const std::stri
 
 TEST_CASE("the demo job's report has its collectives by kind, size and communicator") {
   const Sandbox box;
-  box.output_of("traced demo_job 4");
+  box.output_of("traced train_job 4");
   const Json report = box.report();
   CHECK(report.pick({"schema", "launches", "comm_us", "exposed_comm_us"}) == "1 4004 null null");
   CHECK(report["lost"].pick({"launches", "ops", "other"}) == "0 0 0");
@@ -37,7 +37,7 @@ TEST_CASE("the demo job's report has its collectives by kind, size and communica
 
   const std::string text = box.output_of("gputap report trace");
   const std::vector<size_t> order{text.find("reduce_scatter  8 MiB"), text.find("ncclDevKernel"),
-                                  text.find("demo_job 4"), text.find("No records were lost"), std::string::npos - 1};
+                                  text.find("train_job 4"), text.find("No records were lost"), std::string::npos - 1};
   CHECK_MESSAGE(std::ranges::is_sorted(order), text);
 }
 

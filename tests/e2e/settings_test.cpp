@@ -54,6 +54,7 @@ TEST_CASE("a misspelled setting gets one line, and its default") {
       {"GPUTAP_MAX_SIZE=99999999999999T", "GPUTAP_MAX_SIZE=99999999999999T is not valid"},
       {"GPUTAP_TIMING=$'of\\nf'", "GPUTAP_TIMING=of?f is not valid"},
       {"GPUTAP_COLLECTOR=extern", "expected auto or external; using auto"},
+      {"GPUTAP_STACKS=deep", "GPUTAP_STACKS=deep is not valid"},
       {"GPUTAP_ENABLE=maybe", "expected 0 or 1; using 1"},
   };
   for (const auto& [setting, message] : cases) {

@@ -92,8 +92,7 @@ TEST_CASE("a tour of NCCL's calls is tagged exactly, from a linked program") {
 }
 
 TEST_CASE("a tour of NCCL's calls is tagged exactly, through ctypes") {
-  for_each_nccl(
-      0, [](const NcclRelease& release) { check_tour(release, "python3 \"$ROOT\"/tests/programs/nccl_script.py"); });
+  for_each_nccl(0, [](const NcclRelease& release) { check_tour(release, kThroughCtypes); });
 }
 
 TEST_CASE("two communicators on one stream are candidates until one has been seen alone") {

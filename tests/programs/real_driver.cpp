@@ -1,5 +1,5 @@
-// Questions for NVIDIA's own libcuda, which answers lookups even with no GPU. x86-64 only.
-//   usage: real_driver lookups|forwarding LIBCUDA < the library's exported names
+// Questions for NVIDIA's own libcuda, which answers lookups even with no GPU, or for AMD's libamdhip64. x86-64 only.
+//   usage: real_driver lookups|forwarding LIBRARY < the library's exported names
 //
 // `lookups` prints the outcome of every lookup. `forwarding` calls each function that the shim has replaced, with a
 // breakpoint on the one that the driver really returned, and prints the door and that function's name.
@@ -21,12 +21,14 @@
 
 namespace {
 
-constexpr std::array kVersions{0,     2000,  3020,  4000,  5000,  7000,  9000,  10000, 10010, 10020, 11000, 11010,
-                               11020, 11030, 11060, 12000, 12020, 12030, 12040, 12050, 12080, 13000, 13010, 13020, 99000};
+constexpr std::array kVersions{0,     2000,  3020,  4000,  5000,  7000,  9000,  10000, 10010,
+                               10020, 11000, 11010, 11020, 11030, 11060, 12000, 12020, 12030,
+                               12040, 12050, 12080, 13000, 13010, 13020, 99000};
 constexpr int kTrapped = CUDA_ERROR_UNKNOWN;
 
 using Word = uintptr_t;
-std::array<Word, 11> arguments_at_trap;
+constexpr int kMostWords = 14;
+std::array<Word, kMostWords> arguments_at_trap;
 
 // Returns from the trapped function.
 void on_trap(int /*signal*/, siginfo_t* /*info*/, void* context) {
@@ -34,18 +36,18 @@ void on_trap(int /*signal*/, siginfo_t* /*info*/, void* context) {
   const auto* stack = reinterpret_cast<greg_t*>(registers[REG_RSP]);
   Word* argument = arguments_at_trap.data();
   for (const int name : {REG_RDI, REG_RSI, REG_RDX, REG_RCX, REG_R8, REG_R9}) *argument++ = registers[name];
-  for (int slot = 1; slot <= 5; ++slot) *argument++ = stack[slot];
+  for (int slot = 1; slot <= kMostWords - 6; ++slot) *argument++ = stack[slot];
   registers[REG_RIP] = stack[0];
   registers[REG_RSP] += sizeof(Word);
   registers[REG_RAX] = kTrapped;
 }
 
-// How many of its leading arguments arrive at `real` when `wrapper` is called; -1 if the call does not.
+// How many of the leading words of its arguments arrive at `real` when `wrapper` is called; -1 if the call does not.
 int arguments_forwarded(void* wrapper, void* real) {
   // Low addresses, so that each is also itself as a 32-bit argument.
   static const auto zeros =
       reinterpret_cast<Word>(mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0));
-  std::array<Word, 11> sent{};
+  std::array<Word, kMostWords> sent{};
   for (size_t index = 0; index < sent.size(); ++index) sent[index] = zeros + 128 * index;
   auto* first_byte = static_cast<unsigned char*>(real);
   EXPECT(mprotect(first_byte - reinterpret_cast<Word>(real) % 4096, 4096, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
@@ -102,6 +104,7 @@ void print_forwarding(void* driver, const std::set<std::string>& exported) {
     check("dlsym", dlsym(driver, symbol.c_str()), real);
   }
   for_each_request(exported, [&](const char* name, int version, cuuint64_t flags) {
+    if (!exported.contains("cuGetProcAddress_v2")) return;  // HIP's resolver needs a GPU
     std::array<void*, 2> entries{};
     for (size_t side = 0; side < 2; ++side) {
       void* resolver = (side == 0 ? dlsym : true_dlsym)(driver, "cuGetProcAddress_v2");

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "tests/sim/sim.h"
+#include "tests/sim/variants.h"
 
 namespace {
 
@@ -27,6 +28,8 @@ CUresult cuInit(unsigned /*flags*/) {
 CUresult cuDriverGetVersion(int* version) { return answer(version, sim::kDriverVersion); }
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) { return answer(text, "simulated error"); }
 CUresult cuGetErrorName(CUresult /*error*/, const char** text) { return answer(text, "SIMULATED_ERROR"); }
+CUresult cuProfilerStart() { return CUDA_SUCCESS; }
+CUresult cuProfilerStop() { return CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* count) { return answer(count, sim::kDevices); }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {

@@ -1,87 +1,197 @@
-// Stream capture. A graph is its host callbacks and user objects: enough for NCCL, which hangs in ncclCommDestroy
-// unless those objects are destroyed with the last graph that holds them.
-#include <atomic>
-#include <map>
-#include <memory>
+// Making, changing and replaying graphs. A replay logs each kernel that it runs.
+#include <algorithm>
+#include <deque>
 #include <mutex>
 
-#include "tests/sim/sim.h"
+#include "tests/sim/graph.h"
+#include "tests/sim/variants.h"
 
+namespace sim {
 namespace {
 
-struct Graph {
-  cuuint64_t id;
-  std::vector<std::pair<CUhostFn, void*>> callbacks;
-  std::vector<std::shared_ptr<void>> user_objects;
-};
-
 std::mutex mutex;
-std::atomic<int> open_captures{0};
-auto& capture_of_handle = *new std::map<const void*, Graph*>;  // streams, and the events recorded in them
-cuuint64_t last_capture_id = 0;
+auto& graphs = *new std::deque<Graph>;
 
-Graph* capture_of(const void* handle) {
-  if (open_captures.load(std::memory_order_relaxed) == 0) return nullptr;
-  const std::lock_guard lock(mutex);
-  const auto found = capture_of_handle.find(handle);
-  return found != capture_of_handle.end() ? found->second : nullptr;
+Graph& graph_at(const void* handle) { return *static_cast<Graph*>(const_cast<void*>(handle)); }
+Node& node_at(CUgraphNode handle) { return *reinterpret_cast<Node*>(handle); }
+
+Node child_node(const Graph& child);
+
+Graph& copy_into(Graph& copy, const Graph& original) {
+  copy.user_objects = original.user_objects;
+  for (const Node& node : original.nodes) {
+    node_at(copy.add(node.child ? child_node(*node.child) : node)).original = &node;
+  }
+  return copy;
 }
 
-template <class Handle>
-CUresult destroy(Handle graph) {
-  delete reinterpret_cast<Graph*>(graph);
+Node child_node(const Graph& child) {
+  Node node{.type = CU_GRAPH_NODE_TYPE_GRAPH, .child = std::make_shared<Graph>()};
+  copy_into(*node.child, child);
+  return node;
+}
+
+Node* find_copy(Graph& copy, CUgraphNode original) {
+  for (Node& node : copy.nodes) {
+    if (node.original == &node_at(original)) return &node;
+    if (Node* inside = node.child ? find_copy(*node.child, original) : nullptr) return inside;
+  }
+  return nullptr;
+}
+
+bool has_same_shape(const Graph& one, const Graph& other) {
+  return std::ranges::equal(one.nodes, other.nodes, [](const Node& left, const Node& right) {
+    return left.type == right.type && (!left.child || has_same_shape(*left.child, *right.child));
+  });
+}
+
+// The nodes keep their first handles, and whether they are enabled.
+void update(Graph& executable, const Graph& graph) {
+  executable.user_objects = graph.user_objects;
+  auto given = graph.nodes.begin();
+  for (Node& node : executable.nodes) {
+    if (node.child) update(*node.child, *given->child);
+    std::tie(node.kernel, node.callback, node.data) = std::tie(given->kernel, given->callback, given->data);
+    ++given;
+  }
+}
+
+void run(const Graph& graph, CUstream stream) {
+  for (const Node& node : graph.nodes) {
+    if (node.child) run(*node.child, stream);
+    if (node.callback != nullptr) node.callback(node.data);
+    if (node.type == CU_GRAPH_NODE_TYPE_KERNEL && node.is_enabled) log_call("replayed", stream, node.kernel);
+  }
+}
+
+CUresult destroy(const void* handle) {
+  if (handle == nullptr || !graph_at(handle).is_live) return CUDA_ERROR_INVALID_VALUE;
+  Graph dead{.is_live = false};
+  const std::lock_guard lock(mutex);
+  std::swap(graph_at(handle), dead);
   return CUDA_SUCCESS;
+}
+
+template <class Edit>
+CUresult edit(Node* node, CUgraphNodeType type, Edit apply) {
+  if (node == nullptr || node->type != type) return CUDA_ERROR_INVALID_VALUE;
+  apply(*node);
+  return CUDA_SUCCESS;
+}
+
+CUresult set_kernel(Node* found, const CUDA_KERNEL_NODE_PARAMS* given) {
+  return edit(found, CU_GRAPH_NODE_TYPE_KERNEL,
+              [&](Node& node) { node.kernel = kernel_node(given->func, given->kernelParams, given->extra).kernel; });
 }
 
 }  // namespace
 
-bool sim::add_to_capture(CUstream stream, CUhostFn callback, void* data) {
-  Graph* graph = capture_of(stream);
-  if (graph != nullptr && callback != nullptr) graph->callbacks.emplace_back(callback, data);
-  return graph != nullptr;
+CUgraphNode Graph::add(Node node) {
+  node.owner = this;
+  has_callbacks = has_callbacks || node.callback != nullptr || node.child;
+  return reinterpret_cast<CUgraphNode>(&nodes.emplace_back(std::move(node)));
 }
 
-void sim::follow_event(const void* from, const void* to) {
-  Graph* graph = capture_of(from);
-  if (graph == nullptr) return;
+Graph& new_graph() {
   const std::lock_guard lock(mutex);
-  capture_of_handle[to] = graph;
+  const auto dead = std::ranges::find(graphs, false, &Graph::is_live);
+  return dead != graphs.end() ? *dead = {} : graphs.emplace_back();
 }
 
-using sim::answer;
+}  // namespace sim
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
-  if (stream == nullptr || stream == CU_STREAM_LEGACY) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  if (capture_of(stream) != nullptr) return CUDA_ERROR_ILLEGAL_STATE;
-  const std::lock_guard lock(mutex);
-  capture_of_handle[stream] = new Graph{++last_capture_id, {}, {}};
-  ++open_captures;
+using namespace sim;
+
+CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) {
+  return answer(graph, reinterpret_cast<CUgraph>(&new_graph()));
+}
+
+CUresult cuGraphClone(CUgraph* clone, CUgraph original) {
+  return answer(clone, reinterpret_cast<CUgraph>(&copy_into(new_graph(), graph_at(original))));
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
+  return graph != nullptr ? cuGraphClone(reinterpret_cast<CUgraph*>(executable), graph) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo* /*outcome*/) {
+  if (!has_same_shape(graph_at(executable), graph_at(graph))) return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+  update(graph_at(executable), graph_at(graph));
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* out) {
-  Graph* graph = capture_of(stream);
-  if (graph == nullptr) return CUDA_ERROR_ILLEGAL_STATE;
-  const std::lock_guard lock(mutex);
-  std::erase_if(capture_of_handle, [&](const auto& entry) { return entry.second == graph; });
-  --open_captures;
-  return answer(out, reinterpret_cast<CUgraph>(graph));
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  if (executable == nullptr || !graph_at(executable).is_live) return CUDA_ERROR_INVALID_VALUE;
+  CUresult result = CUDA_SUCCESS;
+  if (is_capturing(stream) && add_to_capture(stream, child_node(graph_at(executable)), result)) return result;
+  log_call(__func__, stream);
+  if (is_logging() || graph_at(executable).has_callbacks) run(graph_at(executable), stream);
+  return result;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return answer(status,
-                capture_of(stream) != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
+CUresult cuGraphExecDestroy(CUgraphExec executable) { return destroy(executable); }
+
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*dependencies*/, size_t /*count*/,
+                              const CUDA_KERNEL_NODE_PARAMS* given) {
+  return answer(node, graph_at(graph).add(kernel_node(given->func, given->kernelParams, given->extra)));
 }
 
-CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* out,
-                                   const CUgraphNode** dependencies, const CUgraphEdgeData** edges, size_t* count) {
-  Graph* graph = capture_of(stream);
-  answer(id, graph != nullptr ? graph->id : 0);
-  answer(out, reinterpret_cast<CUgraph>(graph));
-  answer(dependencies, nullptr);
-  answer(edges, nullptr);
-  answer(count, 0);
-  return cuStreamIsCapturing(stream, status);
+CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*dependencies*/,
+                                  size_t /*count*/, CUgraph child) {
+  return answer(node, graph_at(graph).add(child_node(graph_at(child))));
+}
+
+// Only a conditional node, whose body never runs here.
+CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*dependencies*/,
+                           const CUgraphEdgeData* /*edges*/, size_t /*count*/, CUgraphNodeParams* given) {
+  if (given->type != CU_GRAPH_NODE_TYPE_CONDITIONAL) return CUDA_ERROR_NOT_SUPPORTED;
+  return answer(node, graph_at(graph).add({.type = given->type}));
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  size_t found = 0;
+  for (Node& node : graph_at(graph).nodes) {
+    if (nodes != nullptr && found == *count) break;
+    if (nodes != nullptr) nodes[found] = reinterpret_cast<CUgraphNode>(&node);
+    ++found;
+  }
+  return answer(count, found);
+}
+
+CUresult cuGraphNodeFindInClone(CUgraphNode* node, CUgraphNode original, CUgraph clone) {
+  Node* found = find_copy(graph_at(clone), original);
+  return found != nullptr ? answer(node, reinterpret_cast<CUgraphNode>(found)) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph* graph) {
+  return answer(graph, reinterpret_cast<CUgraph>(node_at(node).child.get()));
+}
+
+CUresult cuGraphDestroyNode(CUgraphNode handle) {
+  const Node* node = &node_at(handle);
+  node->owner->nodes.remove_if([&](const Node& each) { return &each == node; });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphKernelNodeSetParams(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* given) {
+  return set_kernel(&node_at(node), given);
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* given) {
+  return set_kernel(find_copy(graph_at(executable), node), given);
+}
+
+CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec executable, CUgraphNode node, CUgraph child) {
+  Node* found = find_copy(graph_at(executable), node);
+  if (found == nullptr || !found->child) return CUDA_ERROR_INVALID_VALUE;
+  return cuGraphExecUpdate(reinterpret_cast<CUgraphExec>(found->child.get()), child, nullptr);
+}
+
+CUresult cuGraphNodeSetEnabled(CUgraphExec executable, CUgraphNode handle, unsigned is_enabled) {
+  return edit(find_copy(graph_at(executable), handle), CU_GRAPH_NODE_TYPE_KERNEL,
+              [&](Node& node) { node.is_enabled = is_enabled != 0; });
 }
 
 CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destructor, unsigned /*references*/,
@@ -94,20 +204,6 @@ CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destructo
 CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned /*count*/, unsigned flags) {
   if (flags != CU_GRAPH_USER_OBJECT_MOVE) return CUDA_ERROR_NOT_SUPPORTED;
   const std::unique_ptr<std::shared_ptr<void>> reference(reinterpret_cast<std::shared_ptr<void>*>(object));
-  reinterpret_cast<Graph*>(graph)->user_objects.push_back(*reference);
+  graph_at(graph).user_objects.push_back(*reference);
   return CUDA_SUCCESS;
 }
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
-  *executable = reinterpret_cast<CUgraphExec>(new Graph(*reinterpret_cast<Graph*>(graph)));
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  sim::log_call(__func__, stream);
-  for (const auto& [callback, data] : reinterpret_cast<Graph*>(executable)->callbacks) callback(data);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
-CUresult cuGraphExecDestroy(CUgraphExec executable) { return destroy(executable); }

@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "tests/sim/sim.h"
+#include "tests/sim/graph.h"
 #include "tests/sim/variants.h"
 
 namespace sim {
@@ -60,21 +60,11 @@ std::vector<uint64_t> argument_words(const std::string& name, void** parameters,
   return words;
 }
 
-[[gnu::noinline]] void log_launch(const char* call, const Handle& kernel, CUstream stream, bool captured,
-                                  void** parameters, void** extra) {
-  std::string more = kernel.name + (captured ? " 1" : " 0");
-  for (const uint64_t mark : take_marks(argument_words(kernel.name, parameters, extra)))
-    more += " " + std::to_string(mark);
-  log_call(call, stream, more);
-}
-
-CUresult launch(const char* call, CUfunction function, unsigned grid_x, CUstream stream, void** parameters,
-                void** extra) {
-  if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  if (grid_x == 0) return CUDA_ERROR_INVALID_VALUE;
-  const bool captured = add_to_capture(stream, nullptr, nullptr);
-  if (is_logging()) log_launch(call, *reinterpret_cast<Handle*>(function), stream, captured, parameters, extra);
-  return CUDA_SUCCESS;
+[[gnu::noinline]] CUresult capture_or_log(const char* call, const Node& node, CUstream stream) {
+  CUresult result = CUDA_SUCCESS;
+  const bool captured = add_to_capture(stream, node, result);
+  if (result == CUDA_SUCCESS) log_call(call, stream, (captured ? "1 " : "0 ") + node.kernel);
+  return result;
 }
 
 CUresult launch_ex(const char* call, const CUlaunchConfig* config, CUfunction function, void** parameters,
@@ -84,6 +74,23 @@ CUresult launch_ex(const char* call, const CUlaunchConfig* config, CUfunction fu
 }
 
 }  // namespace
+
+Node kernel_node(CUfunction function, void** parameters, void** extra) {
+  const std::string& name = reinterpret_cast<Handle*>(function)->name;
+  Node node{CU_GRAPH_NODE_TYPE_KERNEL, name};
+  if (!is_logging()) return node;
+  for (const uint64_t mark : take_marks(argument_words(name, parameters, extra)))
+    node.kernel += " " + std::to_string(mark);
+  return node;
+}
+
+CUresult launch(const char* call, CUfunction function, unsigned grid_x, CUstream stream, void** parameters,
+                void** extra) {
+  if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  if (grid_x == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (!is_logging() && !is_capturing(stream)) return CUDA_SUCCESS;
+  return capture_or_log(call, kernel_node(function, parameters, extra), stream);
+}
 
 CUfunction function_named(const std::string& name) {
   CUfunction function = nullptr;

@@ -55,6 +55,8 @@ const std::vector<Variant>& variants() {
       VARIANT(cuStreamWaitEvent, 3020),
       VARIANT(cuEventRecord, 2000),
       VARIANT(cuEventSynchronize, 2000),
+      VARIANT(cuGraphAddKernelNode_v2, 12000),
+      VARIANT(cuGraphLaunch, 10000),
       VARIANT(cuEventQuery, 2000),
       Variant{"cuEventQuery_v2", 99000, reinterpret_cast<void*>(future_event_query)},
   };

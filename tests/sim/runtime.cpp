@@ -83,6 +83,15 @@ CUresult launch_ex(const cudaLaunchConfig_t* config, const void* host_stub, void
   return real(&same, function, parameters, nullptr);
 }
 
+CUresult add_kernel_node(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies, size_t count,
+                         const cudaKernelNodeParams* given) {
+  static const auto real = driver<decltype(&cuGraphAddKernelNode)>("cuGraphAddKernelNode");
+  CUDA_KERNEL_NODE_PARAMS same{
+      .gridDimX = given->gridDim.x, .kernelParams = given->kernelParams, .extra = given->extra};
+  function_of_symbol(&same.func, given->func);
+  return real(node, graph, dependencies, count, &same);
+}
+
 CUresult copy_async(CUdeviceptr to, CUdeviceptr from, size_t bytes, int /*kind*/, CUstream stream) {
   static const auto real = driver<decltype(&cuMemcpyAsync)>("cuMemcpyAsync");
   return real(to, from, bytes, stream);
@@ -106,6 +115,7 @@ std::map<std::string_view, void*> make_entries() {
       {"cudaStreamSynchronize", driver("cuStreamSynchronize")},
       {"cudaStreamIsCapturing", entry(cuStreamIsCapturing)},
       {"cudaStreamGetCaptureInfo", entry(cuStreamGetCaptureInfo_v3)},
+      {"cudaStreamGetCaptureInfo_v2", entry(cuStreamGetCaptureInfo_v2)},
       {"cudaStreamGetCaptureInfo_v3", entry(cuStreamGetCaptureInfo_v3)},
       {"cudaLaunchHostFunc", entry(cuLaunchHostFunc)},
       {"cudaUserObjectCreate", entry(cuUserObjectCreate)},
@@ -120,6 +130,7 @@ std::map<std::string_view, void*> make_entries() {
 
       {"cudaLaunchKernel", entry(launch)},
       {"cudaLaunchKernelExC", entry(launch_ex)},
+      {"cudaGraphAddKernelNode", entry(add_kernel_node)},
       {"cudaGetFuncBySymbol", entry(function_of_symbol)},
       {"cudaMemcpyAsync", entry(copy_async)},
       {"cudaMalloc", entry(device_memory)},
@@ -141,10 +152,6 @@ std::map<std::string_view, void*> make_entries() {
       {"cudaFuncGetAttributes", entry([](void* attributes) { return fill(attributes, 0, 56); })},
       {"cudaDeviceGetPCIBusId", entry([](char* id, int size, int device) {
          return snprintf(id, size, "0000:%02x:00.0", kFirstPciBus + device) > 0 ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
-       })},
-      {"cudaStreamGetCaptureInfo_v2", entry([](CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
-                                               CUgraph* graph, const CUgraphNode** nodes, size_t* count) {
-         return cuStreamGetCaptureInfo_v3(stream, status, id, graph, nodes, nullptr, count);
        })},
       {"cudaGetDriverEntryPoint",
        entry([](const char* name, void** found, uint64_t, CUdriverProcAddressQueryResult* status) {

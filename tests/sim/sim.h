@@ -29,9 +29,9 @@ int current_device();
 bool is_logging();
 void log_call(std::string_view call, CUstream stream, std::string_view more = {});
 
-// A kernel or host function joins the stream's capture, if it has one.
-bool add_to_capture(CUstream stream, CUhostFn callback, void* data);
-void follow_event(const void* from, const void* to);
+// Logged under the name `call`.
+CUresult launch(const char* call, CUfunction function, unsigned grid_x, CUstream stream, void** parameters,
+                void** extra);
 
 // Pinned host memory, which is where NCCL leaves the work that does not fit in a kernel's arguments.
 void* allocate(size_t bytes, bool pinned);

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "tests/sim/sim.h"
+#include "tests/sim/graph.h"
 #include "tests/sim/variants.h"
 
 namespace {
@@ -19,6 +19,7 @@ CUresult create(Handle* handle) {
 
 CUresult wait_for_work(const char* call, CUstream stream) {
   sim::log_call(call, stream);
+  if (sim::invalidate_capture(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (!kHangs) return CUDA_SUCCESS;
   while (true) pause();
 }
@@ -44,18 +45,20 @@ CUresult cuCtxSynchronize_v2(CUcontext context) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   sim::log_call(__func__, stream);
-  sim::follow_event(stream, event);
+  sim::record_event(event, stream);
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   sim::log_call(__func__, stream);
-  sim::follow_event(event, stream);
+  sim::wait_for_event(stream, event);
   return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn callback, void* data) {
   sim::log_call(__func__, stream);
-  if (!sim::add_to_capture(stream, callback, data)) callback(data);
-  return CUDA_SUCCESS;
+  CUresult result = CUDA_SUCCESS;
+  if (!sim::add_to_capture(stream, {.type = CU_GRAPH_NODE_TYPE_HOST, .callback = callback, .data = data}, result))
+    callback(data);
+  return result;
 }

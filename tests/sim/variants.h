@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #undef cuGetProcAddress
+#undef cuStreamGetCaptureInfo_v2
 
 extern "C" {
 CUresult cuGetProcAddress(const char* name, void** entry, int version, cuuint64_t flags);
@@ -11,6 +12,10 @@ decltype(cuLaunchKernel) cuLaunchKernel_ptsz;
 decltype(cuLaunchKernelEx) cuLaunchKernelEx_ptsz;
 decltype(cuLaunchCooperativeKernel) cuLaunchCooperativeKernel_ptsz;
 decltype(cuStreamSynchronize) cuStreamSynchronize_ptsz;
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
+                                   const CUgraphNode** dependencies, size_t* count);
+CUresult cuProfilerStart();
+CUresult cuProfilerStop();
 #if CUDA_VERSION < 13000
 CUresult cuCtxSynchronize_v2(CUcontext context);
 #endif

@@ -23,7 +23,7 @@ constexpr auto kDeadline = 60s;
 constexpr const char* kPrelude = R"sh(
   unset LD_PRELOAD RANK "${!GPUTAP_@}" "${!SLURM_@}" "${!NCCL_@}" "${!SIM_@}"
   export ROOT=$SANDBOX/.bin/checkout
-  export BUILD=$ROOT/build
+  export BUILD=$ROOT/build PY=$ROOT/tests/python PYTHONPATH=$ROOT/.deps/nvtx:$ROOT/tests/python
   export SHIM=$BUILD/lib/libgputap.so GPUTAP_OUT=$PWD/trace LC_ALL=C
   export PATH=$BUILD/bin:$BUILD/programs:$PWD/.bin:$PATH
 )sh";

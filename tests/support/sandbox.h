@@ -3,7 +3,7 @@
 // The products and test programs are on PATH, and these are defined:
 //   sim CMD      runs CMD on the simulated driver
 //   traced CMD   the same, under the shim
-//   $SHIM, $BUILD and $ROOT; and GPUTAP_OUT, as the sandbox's ./trace
+//   $SHIM, $BUILD, $ROOT, and $PY for tests/python; and GPUTAP_OUT, as the sandbox's ./trace
 #pragma once
 
 #include <sys/types.h>

@@ -28,7 +28,7 @@ std::string stream_text(uint64_t stream) { return stream == 0 ? "default" : fmt:
 std::vector<LoggedLaunch> read_launch_log(const std::filesystem::path& path) {
   std::vector<LoggedLaunch> launches;
   for (const std::string& line : split_lines(read_text(path))) {
-    if (!line.starts_with("cuLaunchKernel")) continue;
+    if (!contains(line.substr(0, line.find(' ')), "LaunchKernel")) continue;
     std::istringstream words(line);
     std::string call;
     uint64_t stream = 0;
@@ -36,7 +36,7 @@ std::vector<LoggedLaunch> read_launch_log(const std::filesystem::path& path) {
     std::string device;
     std::string kernel;
     bool captured = false;
-    words >> call >> stream >> tid >> device >> kernel >> captured;
+    words >> call >> stream >> tid >> device >> captured >> kernel;
     launches.push_back(
         {fmt::format("{} {} {} {} {} {}", call, demangled(kernel), stream_text(stream), tid, device, captured),
          {std::istream_iterator<size_t>(words), {}}});
@@ -52,6 +52,7 @@ void check_operation(const Op& called, const Json& traced) {
                                                          {"AllGather", "all_gather"},
                                                          {"ReduceScatter", "reduce_scatter"},
                                                          {"AlltoAll", "all_to_all"},
+                                                         {"AllToAll", "all_to_all"},
                                                          {"Gather", "gather"},
                                                          {"Scatter", "scatter"},
                                                          {"Send", "send"},
@@ -126,8 +127,8 @@ std::vector<NcclRelease> nccl_releases() {
     const auto macro = [&](const std::string& name) {
       return std::stoi(header.substr(header.find("#define " + name) + 8 + name.size()));
     };
-    releases.push_back(
-        {fmt::format("NCCL 2.{}.{}", macro("NCCL_MINOR"), macro("NCCL_PATCH")), folder, macro("NCCL_MINOR")});
+    releases.push_back({fmt::format("NCCL 2.{}.{}", macro("NCCL_MINOR"), macro("NCCL_PATCH")),
+                        "SIM_NCCL='" + folder + "'", macro("NCCL_MINOR")});
   }
   return releases;
 }
@@ -141,6 +142,16 @@ void for_each_nccl(int first_minor, const std::function<void(const NcclRelease&)
     if (release.minor < first_minor) continue;
     SUBCASE(release.name.c_str()) { test(release); }
   }
+}
+
+void for_each_rccl(const std::function<void(const NcclRelease&)>& test) {
+  SUBCASE("simulated RCCL of ROCm 6") { test({"RCCL", "SIM_ROCM=6", 20}); }
+  SUBCASE("simulated RCCL of ROCm 7") { test({"RCCL", "SIM_ROCM=7", 31}); }
+}
+
+void for_each_vendor(int first_minor, const std::function<void(const NcclRelease&)>& test) {
+  for_each_nccl(first_minor, test);
+  for_each_rccl(test);
 }
 
 Script& Script::add(const std::string& command, const std::vector<int>& numbers) {
@@ -184,8 +195,8 @@ std::vector<TracedScript> trace_scripts(const Sandbox& box, const NcclRelease& r
   for (const Script& script : scripts) {
     const std::string name = "script" + std::to_string(jobs.size());
     box.write(name, script.text);
-    jobs.push_back(box.start(fmt::format("SIM_LOG=. SIM_NCCL='{}' {} exec traced {} {}", release.folder,
-                                         options.environment, options.interpreter, name)));
+    jobs.push_back(box.start(fmt::format("SIM_LOG=. {} {} exec traced {} {}", release.environment, options.environment,
+                                         options.interpreter, name)));
   }
   for (const auto& job : jobs) {
     const Outcome outcome = job->finish();

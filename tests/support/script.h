@@ -10,7 +10,7 @@
 
 struct NcclRelease {
   std::string name;
-  std::string folder;
+  std::string environment;  // which has `sim` use it
   int minor;
 };
 
@@ -19,6 +19,10 @@ std::vector<NcclRelease> nccl_releases();
 
 // Runs `test` as a subcase for each release from 2.<first_minor> on.
 void for_each_nccl(int first_minor, const std::function<void(const NcclRelease&)>& test);
+
+// The same for the simulated RCCL, in each of its launch styles, and then for both vendors.
+void for_each_rccl(const std::function<void(const NcclRelease&)>& test);
+void for_each_vendor(int first_minor, const std::function<void(const NcclRelease&)>& test);
 
 enum Dtype { kInt8 = 0, kInt32 = 2, kFloat16 = 6, kFloat32 = 7, kFloat64 = 8, kBfloat16 = 9 };
 enum Reduction { kSum = 0, kProd, kMax, kMin, kAvg };
@@ -57,6 +61,8 @@ struct TracedScript {
   // Each launch as its tag and operations, such as "exact all_reduce broadcast".
   [[nodiscard]] Words tags() const;
 };
+
+constexpr const char* kThroughCtypes = "python3 \"$PY\"/nccl_script.py";
 
 struct ScriptOptions {
   std::string interpreter = "nccl_script";

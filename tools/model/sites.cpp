@@ -50,6 +50,8 @@ constexpr std::array kWrappers = std::to_array<Wrapper>({
     {kPlumbing, kFile, "torch/utils/_contextlib.py"},
     {kPlumbing, kFile, "sglang/srt/utils/custom_op.py"},
     {kPlumbing, kFile, "deepspeed/utils/nvtx.py"},
+    {kPlumbing, kFile, "triton/runtime/"},
+    {kPlumbing, kFile, "triton/backends/"},
     {kPlumbing, kFile, "contextlib.py"},
     {kPlumbing, kFile, "include/c++/"},
     {kPlumbing, kFunction, "pybind11::"},

@@ -84,10 +84,10 @@ std::string render(const std::map<Key, Group>& groups, Name name_of, const Cells
   for (const auto* entry : most_often_first) entry->second.append_rows(name_of(entry->first), rows);
   const Table table({{headings[0], left},
                      {headings[1], right},
-                     {"launches each", right},
+                     {"launches", right},
                      {"collective", left},
-                     {"calls each", right},
-                     {"bytes each", right}});
+                     {"calls", right},
+                     {"bytes", right}});
   return layout.render(table, rows, kRows, [](const Cells& cells) { return cells; });
 }
 
@@ -99,7 +99,7 @@ std::string steps_text(const analysis::Summary& summary, const TextLayout& layou
     steps[model::without_counter(row.name)].add(row.process, row, 1);
   if (!steps.empty()) {
     return render(
-        steps, [](std::string_view name) { return std::string(name); }, {"Step", "steps"}, layout);
+        steps, [](std::string_view name) { return std::string(name); }, {"In each step", "steps"}, layout);
   }
   std::map<uint64_t, Group> graphs;
   for (const analysis::GraphRow& row : summary.graphs) {
@@ -107,7 +107,7 @@ std::string steps_text(const analysis::Summary& summary, const TextLayout& layou
   }
   if (graphs.empty()) return "";
   return render(
-      graphs, [](uint64_t number) { return fmt::format("graph {}", number); }, {"Graph", "replays"}, layout);
+      graphs, [](uint64_t number) { return fmt::format("graph {}", number); }, {"In each replay", "replays"}, layout);
 }
 
 }  // namespace gputap::writers

@@ -3,19 +3,15 @@
 import os
 import sys
 import time
-from ctypes import CDLL, Structure, byref, c_char, c_int, c_size_t, c_uint, c_void_p
+from ctypes import Structure, byref, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 
+import gpu
+from vllm.distributed.communicator import UniqueId, nccl
+
 IN_PROGRESS = 7
-FIRST_MARK = 0x1357_0000_5400_0000  # as in tests/sim/marks.h
 
-nccl = CDLL("libnccl.so.2")
-cuda = CDLL("libcuda.so.1")
 comms = {}
-
-
-class UniqueId(Structure):
-    _fields_ = [("internal", c_char * 128)]
 
 
 class Config(Structure):
@@ -44,18 +40,6 @@ def make_id(number):
     return result
 
 
-def use_device(device):
-    context = c_void_p()
-    return cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(byref(context), device) or cuda.cuCtxSetCurrent(context)
-
-
-def launch_kernel(stream):
-    module, function = c_void_p(), c_void_p()
-    cuda.cuModuleLoadData(byref(module), b"")
-    cuda.cuModuleGetFunction(byref(function), module, b"compute")
-    return cuda.cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, c_void_p(stream), None, None)
-
-
 def init_nonblocking(comm, nranks, rank):
     config = Config(24, 0xCAFEBEEF, 21400, 0)
     return nccl.ncclCommInitRankConfig(new_comm(comm), nranks, await_id(comm), rank, byref(config))
@@ -70,18 +54,18 @@ def settle(comm):
 
 
 def operation(call, comm, stream, count, dtype, reduction, peer, mark):
-    source, target = (c_void_p(FIRST_MARK + (mark << 32) + offset) for offset in (0, 32 << 20))
+    source, target = (gpu.marked_buffer(mark, offset) for offset in (0, 32 << 20))
     plain = call.removesuffix("Config")
     buffers = {"ncclBcast": [source], "ncclSend": [source], "ncclRecv": [target]}.get(plain, [source, target])
-    has_peer = plain not in ("ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclAlltoAll")
+    has_peer = plain not in ("ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclAlltoAll", "ncclAllToAll")
     details = [reduction] * ("Reduce" in plain) + [peer] * has_peer
     config = [None] * (plain != call)
     return getattr(nccl, call)(*buffers, c_size_t(count), dtype, *details, comms[comm], c_void_p(stream), *config)
 
 
 COMMANDS = {
-    "device": use_device,
-    "kernel": launch_kernel,
+    "device": gpu.use_device,
+    "kernel": lambda stream: gpu.launch(gpu.load_kernel("compute"), c_void_p(stream)),
     "id": make_id,
     "init": lambda comm, nranks, rank: nccl.ncclCommInitRank(new_comm(comm), nranks, await_id(comm), rank),
     "init_nonblocking": init_nonblocking,
@@ -96,6 +80,6 @@ for line in Path(sys.argv[1]).read_text().splitlines():
     name, *words = line.split()
     numbers = map(int, words)
     outcome = operation(name, *numbers) if name.startswith("nccl") else COMMANDS[name](*numbers)
-    if outcome not in (0, IN_PROGRESS):
+    if outcome not in (None, 0, IN_PROGRESS):
         sys.exit(f"{line}: failed with {outcome}")
 os._exit(0)

@@ -1,5 +1,5 @@
 // A small job shaped like training: two-way tensor parallel inside a two-stage pipeline, a process for each rank.
-//   usage: demo_job RANKS     Four, or two for a single stage.
+//   usage: train_job RANKS     Four, or two for a single stage.
 #include <nccl.h>
 #include <sys/wait.h>
 #include <unistd.h>

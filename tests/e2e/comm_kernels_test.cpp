@@ -1,0 +1,83 @@
+// Communication that is known only by its kernel's name.
+#include "shim/wire/comm_kernels.h"
+
+#include <map>
+
+#include "tests/support/sandbox.h"
+
+namespace {
+
+std::string classify(const std::string& name) {
+  const gputap::wire::CommKernel* found = gputap::wire::find_comm_kernel(name);
+  return found != nullptr ? std::string(found->library) + " " + found->op : "none";
+}
+
+// Prints the columns of expected.tsv for a trace, and then the name of each kernel in it.
+constexpr const char* kListKernels = R"(
+import csv, gzip, json, sys
+for row in csv.DictReader(open(sys.argv[1] + "/expected.tsv"), delimiter="\t"):
+    if row["file"].startswith(("tl_", "hta_a100_labelled")):
+        print("#", row["comm_kernels"], row["other_comm_kernels"])
+        events = json.load(gzip.open(sys.argv[1] + "/" + row["file"]))["traceEvents"]
+        print(*(event["name"] for event in events if event.get("cat") == "kernel"), sep="\n")
+)";
+
+}  // namespace
+
+TEST_CASE("each library's kernels are recognised, mangled or not, and their neighbours are not") {
+  const std::map<std::string, std::string> expected{
+      {"void vllm::cross_device_reduce_2stage<__half, 8>(vllm::RankData*, int)", "vllm all_reduce"},
+      {"_ZN4vllm26cross_device_reduce_1stageIDF16bLi8EEEvPNS_8RankDataE", "vllm all_reduce"},
+      {"_ZN6sglang26cross_device_reduce_1stageI6__halfLi2EEEvv", "sglang all_reduce"},
+      {"void flashinfer::trtllm_mnnvl_allreduce::twoshotAllreduceKernel<8, float>(int)", "flashinfer all_reduce"},
+      {"void (anonymous namespace)::multimem_all_reduce_kernel<c10::BFloat16, 16>(int)", "pytorch all_reduce"},
+      {"_ZN12_GLOBAL__N_126one_shot_all_reduce_kernelIfLi16ELi2EEEvv", "pytorch all_reduce"},
+      {"void quickreduce::allreduce_prototype_twoshot<a::B<(c)1>, __half>(int) [clone .kd]", "quickreduce all_reduce"},
+      {"void deep_ep::internode_ll::dispatch<true, false, 7168>(void*)", "deepep all_to_all"},
+      {"ncclDevKernel_AllGather_RING_LL(ncclDevKernelArgsStorage<4096ul>)", "nccl all_gather"},
+      {"ncclDevKernel_Generic_4(ncclDevComm*)", "nccl "},
+      {"void at::native::reduce_kernel<512, 1, at::native::ReduceOp<float>>(int)", "none"},
+      {"void vllm::fused_add_rms_norm_kernel<c10::Half, 8>(int)", "none"},
+      {"void deep_ep::layout::get_dispatch_layout<256, 4, 8>(long const*)", "none"},
+      {"void wrapper<vllm::cross_device_reduce_1stage<float>>(int)", "none"},
+      {"_ZN999vllm", "none"},
+      {"", "none"},
+  };
+  for (const auto& [name, kind] : expected) CHECK_MESSAGE(classify(name) == kind, name);
+}
+
+TEST_CASE("the table finds just the communication kernels in traces from real GPUs") {
+  const Sandbox box;
+  const std::filesystem::path traces = build_directory().parent_path() / "../shared/data/traces";
+  if (!exists(traces)) return skip("the public traces are not in ../shared/data/traces");
+  box.write("list.py", kListKernels);
+  Words expected;
+  std::vector<std::pair<int, int>> counts;
+  for (const std::string& line : split_lines(box.output_of("python3 list.py '" + traces.string() + "'"))) {
+    const std::string kind = classify(line);
+    if (line.starts_with("# ")) expected.push_back(line.substr(2)), counts.emplace_back();
+    if (kind != "none") ++(kind.starts_with("nccl") ? counts.back().first : counts.back().second);
+  }
+  Words found;
+  for (const auto& [nccl, other] : counts) found.push_back(std::to_string(nccl) + " " + std::to_string(other));
+  CHECK(found.size() == 4);
+  CHECK(found == expected);
+}
+
+TEST_CASE("kernels outside NCCL's calls are reported under their library, and static NCCL's as unknown with a hint") {
+  const Sandbox box;
+  box.write("job.py", R"(
+import gpu
+gpu.use_device(0)
+for times, name in enumerate(["_Z40ncclDevKernel_AllReduce_Sum_bf16_RING_LLv", "ncclDevKernel_Generic", "gemm",
+                              "_ZN7deep_ep9intranode7combineEv", "_ZN7deep_ep9intranode15notify_dispatchEv"], 1):
+    for _ in range(times):
+        gpu.launch(gpu.load_kernel(name))
+)");
+  box.output_of("traced python3 job.py");
+  const Json report = box.report();
+  CHECK(pick(report["collectives"].items, {"op", "library", "hint", "calls", "kernels", "bytes"}) ==
+        Words{"all_to_all deepep - 4 9 null", "unknown nccl null 0 2 null", "unknown nccl all_reduce 0 1 null"});
+  CHECK(report["tags"].pick({"exact", "none"}) == "0 3");
+  CHECK_CONTAINS(box.output_of("gputap report trace"), "unknown (all_reduce?)");
+}

@@ -126,7 +126,8 @@ const char* ModuleSymbols::symbol_at(uint64_t address) const {
 
 std::vector<FrameInfo> ModuleSymbols::resolve(uint64_t offset) const {
   const uint64_t call = offset - 1;  // a return address may belong to the next line, or the next function
-  FrameInfo frame{.function = symbol_at(call), .module = file_.path, .offset = offset};
+  const std::string_view symbol = symbol_at(call);
+  FrameInfo frame{.function = std::string(symbol.substr(0, symbol.find('@'))), .module = file_.path, .offset = offset};
   Dwarf_Addr bias = 0;
   Dwarf_Die* unit = module_ != nullptr ? unit_at(module_, call, bias) : nullptr;
   Dwarf_Line* line = unit != nullptr ? dwarf_getsrc_die(unit, call - bias) : nullptr;

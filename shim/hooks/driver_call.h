@@ -98,6 +98,16 @@ Result trace_call(Follow follow, Result (*real)(Arguments...), Arguments... argu
   return result;
 }
 
+// Recording an event, or making a stream wait for one. NCCL's own, four or so for each collective, never block and
+// tell nothing that its launch does not, so they are left out.
+template <wire::Api api, class Follow, class Result, class... Arguments>
+Result order_streams(Follow follow, Result (*real)(Arguments...), Arguments... arguments) {
+  if (!context.in_library) return trace_call<api>(follow, real, arguments...);
+  const Result result = real(arguments...);
+  follow(result);
+  return result;
+}
+
 constexpr auto kNothingFollows = [](auto /*result*/) {};
 
 }  // namespace gputap::shim

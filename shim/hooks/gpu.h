@@ -77,6 +77,8 @@ template <wire::Api api, class Result, class... Arguments, class Driver = Driver
     return shim::end_capture<api>(real, arguments...);
   } else if constexpr (kRole == event_wait) {
     return wait_for_event<api>(real, arguments...);
+  } else if constexpr (kRole == event_record) {
+    return order_streams<api>(kNothingFollows, real, arguments...);
   } else if constexpr (wire::changes_graph(kRole)) {
     return change_graph<api>(real, arguments...);
   } else if constexpr (kRole == profiler_start || kRole == profiler_stop) {

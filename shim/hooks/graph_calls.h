@@ -45,7 +45,7 @@ Result wait_for_event(Result (*real)(Arguments...), Arguments... arguments) {
       if (result == Result{}) Hip::learn_capture(stream_among<api, Hip>(arguments...), reinterpret_cast<void*>(real));
     }
   };
-  return trace_call<api>(follow, real, arguments...);
+  return order_streams<api>(follow, real, arguments...);
 }
 
 template <class Driver>

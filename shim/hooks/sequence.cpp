@@ -26,7 +26,7 @@ uint64_t* Sequence::counter() const {
                                                     : nullptr;
 }
 
-std::optional<uint64_t> take_seq(const Sequence& sequence) try {
+std::optional<uint64_t> take_seq(Sequence sequence) try {
   uint64_t* counter = sequence.counter();
   if (counter == nullptr) return std::nullopt;
   if (first_taken.communicator == nullptr) {

@@ -33,7 +33,7 @@ struct Sequence {
   }
 };
 
-std::optional<uint64_t> take_seq(const Sequence& sequence);
+std::optional<uint64_t> take_seq(Sequence sequence);
 
 // At the end of this thread's group. Operations that NCCL dropped give their numbers back.
 void settle_seqs(bool ran);

@@ -1,7 +1,9 @@
 #include "shim/stacks/python.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <utility>
 
 #include "shim/loader/doors.h"
 #include "shim/loader/objects.h"
@@ -9,15 +11,12 @@
 #include "shim/process/utf8.h"
 #include "shim/stacks/python_exit.h"
 #include "shim/stacks/python_layouts.h"
-#include "shim/wire/hash.h"
 
 namespace gputap::shim {
 namespace {
 
 using Object = const char*;
 
-// Enough of a line table to tell apart two code objects that have had one address, name, file and first line.
-constexpr size_t kHashedLineTableBytes = 128;
 constexpr size_t kMostTextLength = 4096;
 
 // Immutable once published, and never freed.
@@ -81,10 +80,9 @@ const Interpreter* current_interpreter() {
 // Calls visit(frame, code), with a null code for the frames that only mark a native call. Innermost first.
 // False if the interpreter is shutting down.
 template <class Visit>
-[[gnu::always_inline]] inline bool walk(const Interpreter& python, Visit visit) {
+[[gnu::always_inline]] inline bool walk(const Interpreter& python, const PythonLayout& layout, Visit visit) {
   const PythonWalk permit;
   if (!permit || python.is_finalizing() != 0) return false;
-  const PythonLayout layout = *python.layout;
   Object thread = python.this_thread();
   Object frame = thread != nullptr ? field<Object>(thread, layout.thread.frame) : nullptr;
   if (frame != nullptr && layout.thread.frame_in_cframe >= 0)
@@ -112,7 +110,7 @@ struct Text {
   bool is_ascii;
 };
 
-Text text_of(const PythonLayout& layout, Object string) {
+[[gnu::always_inline]] inline Text text_of(const PythonLayout& layout, Object string) {
   const unsigned state = field<unsigned>(string, layout.text_state()) >> layout.text.kind_shift;
   const bool is_compact = (state & 8) != 0;
   const bool is_ascii = (state & 16) != 0;
@@ -139,18 +137,46 @@ uint64_t mix(uint64_t hash, uint64_t word) {
   return static_cast<uint64_t>(product) + static_cast<uint64_t>(product >> 64);
 }
 
-// A code object's address is reused as soon as it is freed.
-uint64_t fingerprint_of(const PythonLayout& layout, Object code) {
+// The 16 bytes before `end`. For shorter data some are the object's own header, which does no harm.
+[[gnu::always_inline]] inline uint64_t sample(uint64_t hash, Object end) {
+  return mix(hash + field<uint64_t>(end, -16), std::rotl(field<uint64_t>(end, -8), 29) * 3);
+}
+
+// A code object's address is reused as soon as it is freed. Before 3.12, two that have had one address are told apart
+// by their first line, and by the lengths and some of the bytes of their names, files and line tables.
+[[gnu::always_inline]] inline uint64_t fingerprint_of(const PythonLayout& layout, Object code) {
   if (layout.code.version != 0) return field<uint32_t>(code, layout.code.version);
-  const auto hash_of = [&](int offset) {
-    const Text text = text_of(layout, field<Object>(code, offset));
-    return wire::hash_bytes(text.data, text.length * text.width);
-  };
+  const Text file = text_of(layout, field<Object>(code, layout.code.file));
+  const Text name = text_of(layout, field<Object>(code, layout.code.name));
   const auto* table = field<Object>(code, layout.code.line_table);
   const auto size = field<size_t>(table, layout.length());
-  const uint64_t lines = wire::hash_bytes(table + layout.bytes_data(), std::min(size, kHashedLineTableBytes));
-  return lines + (size << 32) + field<uint32_t>(code, layout.code.first_line) + 3 * hash_of(layout.code.file) +
-         5 * hash_of(layout.code.name);
+  Object lines = table + layout.bytes_data();
+  Object file_end = file.data + file.length * file.width;
+  const uint64_t first_line = field<uint32_t>(code, layout.code.first_line);
+  return sample(sample(file.length, file_end), file_end - 16) +
+         sample(name.length + (first_line << 32), name.data + name.length * name.width) +
+         sample(sample(sample(size, lines + size / 3), lines + 2 * size / 3), lines + size);
+}
+
+// One for each layout, since constant offsets halve its cost.
+template <size_t kRow>
+uint64_t hash_frames(const Interpreter& python) {
+  static constexpr PythonLayout kLayout = kPythonLayouts[kRow];
+  uint64_t hash = 2;
+  const bool walked = walk(python, kLayout, [&](Object frame, Object code) {
+    if (code == nullptr) return;
+    const uint64_t place = kLayout.minor >= 11 ? field<uint64_t>(frame, kLayout.frame.instruction)
+                                               : field<uint32_t>(frame, kLayout.frame.instruction);
+    hash = mix(hash, mix(reinterpret_cast<uintptr_t>(code), place << 20) + fingerprint_of(kLayout, code));
+  });
+  return walked ? hash : 3;
+}
+
+template <size_t... kRows>
+uint64_t hash_frames(const Interpreter& python, std::index_sequence<kRows...> /*rows*/) {
+  uint64_t hash = 1;  // for an unknown version
+  ((python.layout == &kPythonLayouts[kRows] ? hash = hash_frames<kRows>(python) : 0), ...);
+  return hash;
 }
 
 int offset_in(const Interpreter& python, Object frame, Object code) {
@@ -179,16 +205,7 @@ void find_python() try {
 
 uint64_t hash_python_frames() {
   const Interpreter* python = current_interpreter();
-  if (python == nullptr || python->layout == nullptr) return python != nullptr ? 1 : 0;
-  const PythonLayout layout = *python->layout;
-  uint64_t hash = 2;
-  const bool walked = walk(*python, [&](Object frame, Object code) {
-    if (code == nullptr) return;
-    const uint64_t place = layout.minor >= 11 ? field<uint64_t>(frame, layout.frame.instruction)
-                                              : field<uint32_t>(frame, layout.frame.instruction);
-    hash = mix(hash, mix(reinterpret_cast<uintptr_t>(code), place << 20) + fingerprint_of(layout, code));
-  });
-  return walked ? hash : 3;
+  return python != nullptr ? hash_frames(*python, std::make_index_sequence<kPythonLayouts.size()>()) : 0;
 }
 
 void describe_python_frames(wire::Stack& stack) {
@@ -200,7 +217,7 @@ void describe_python_frames(wire::Stack& stack) {
     return;
   }
   const PythonLayout& layout = *python->layout;
-  const bool walked = walk(*python, [&](Object frame, Object code) {
+  const bool walked = walk(*python, layout, [&](Object frame, Object code) {
     if (code == nullptr) {
       if (!stack.python.empty()) stack.python.back().is_entry = 1;
       return;

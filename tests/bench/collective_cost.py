@@ -18,9 +18,17 @@ WARM_UP_ROUNDS = 5
 ROUNDS = 60
 
 
-def work(depth):
-    if depth < FRAMES:
-        return work(depth + 1)
+def nest(function, frames):
+    """Before Python 3.12, a frame's cost grows with its file name and its code, so each gets its own, of a real size."""
+    for number in range(frames):
+        source = "def forward_layer(x=0):\n" + "    x = x + 1\n" * 20 + "    inner()"
+        names = {"inner": function}
+        exec(compile(source, f"/home/user/venv/lib/python3/site-packages/vllm/models/layer{number}.py", "exec"), names)
+        function = names["forward_layer"]
+    return function
+
+
+def work():
     time_all_reduces = CDLL("build/bench/liball_reduces.so").time_all_reduces
     time_all_reduces.restype = c_double
     for _ in sys.stdin:
@@ -67,4 +75,4 @@ def compare(shim, folder):
 if len(sys.argv) > 1:
     compare(*sys.argv[1:])
 else:
-    work(2)
+    nest(work, FRAMES - 2)()

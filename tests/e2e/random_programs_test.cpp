@@ -139,7 +139,8 @@ void check_programs(const NcclRelease& release, Generator (*make)(int, int), con
     const std::vector<Script> scripts = make(seed + 1000 * release.minor, release.minor).generate(seen_alone);
     for (const TracedScript& traced : trace_scripts(box, release, scripts, options)) {
       CHECK(where(traced.launches, "tag", "exact").size() > kSteps / 2);
-      if (seen_alone) check_only_split_groups_are_candidates(traced.launches);
+      // MSCCL's kernels do not say whose they are.
+      if (seen_alone && !contains(options.environment, "MSCCL")) check_only_split_groups_are_candidates(traced.launches);
     }
   }
 }

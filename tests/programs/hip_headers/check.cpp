@@ -1,5 +1,6 @@
 // Compares the shim's hand-declared HIP types with HIP's own headers, and prints the verdict on each hook.
 // real_hip_test.cpp compiles it against each release that there is.
+#include <cstdbool>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>

@@ -5,7 +5,8 @@
 # make lint   runs the linters; `make format` fixes the layout
 VERSION := 0.1.0
 BUILD := build
-CXXFLAGS ?= -O2 -g
+# Enough for a backtrace. Full debug information makes the build half as long again.
+CXXFLAGS ?= -O2 -g1
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 # Each compiler takes up to 1 GB, and a cluster's login node is shared.
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 8 ? n : 8)))

@@ -53,6 +53,7 @@ test-files: $(BUILD)/tests demo-files bench-files $(PROGRAMS) $(PLUGINS) $(BUILD
 
 $(call objects,tests/sim/*.cpp tests/sim/*/*.cpp tests/plugins/*.cpp tests/bench/all_reduces.cpp): TARGET_FLAGS := -fPIC
 $(TEST_OBJECTS): CXXFLAGS += -O0
+$(BUILD)/obj/tests/programs/call_sites.o: CXXFLAGS += -g
 # These use every call that the shim hooks.
 NEWEST_USERS := $(BUILD)/obj/tests/programs/nccl_script.o $(BUILD)/obj/tests/unit/signatures_test.o
 $(NEWEST_USERS): NVIDIA_INCLUDES := -isystem $(NEWEST_NCCL_HOME)/include $(NVIDIA_INCLUDES)

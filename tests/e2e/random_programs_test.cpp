@@ -140,7 +140,8 @@ void check_programs(const NcclRelease& release, Generator (*make)(int, int), con
     for (const TracedScript& traced : trace_scripts(box, release, scripts, options)) {
       CHECK(where(traced.launches, "tag", "exact").size() > kSteps / 2);
       // MSCCL's kernels do not say whose they are.
-      if (seen_alone && !contains(options.environment, "MSCCL")) check_only_split_groups_are_candidates(traced.launches);
+      if (seen_alone && !contains(options.environment, "MSCCL"))
+        check_only_split_groups_are_candidates(traced.launches);
     }
   }
 }

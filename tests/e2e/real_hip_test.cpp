@@ -21,7 +21,8 @@ TEST_CASE("on the real HIP runtime, every hook reaches its own function through 
   if (runtimes.empty()) return skip(kNoHip);
   for (const std::string& runtime : runtimes) {
     CAPTURE(runtime);
-    const Words hooked = check_forwarding(Sandbox(), "driver='" + runtime + "'; export LD_LIBRARY_PATH=${driver%/*}; ", "hip", {"export", "dlsym"});
+    const Words hooked = check_forwarding(Sandbox(), "driver='" + runtime + "'; export LD_LIBRARY_PATH=${driver%/*}; ",
+                                          "hip", {"export", "dlsym"});
     CHECK(hooked.size() > 60);
     CHECK(hooked.at(0).starts_with("_Z24hipExtModuleLaunchKernel"));
   }

@@ -19,7 +19,7 @@ ROUNDS = 60
 
 
 def nest(function, frames):
-    """Before Python 3.12, a frame's cost grows with its file name and its code, so each gets its own, of a real size."""
+    """Before Python 3.12, a frame's cost grows with its file name and code, so each gets its own, of a real size."""
     for number in range(frames):
         source = "def forward_layer(x=0):\n" + "    x = x + 1\n" * 20 + "    inner()"
         names = {"inner": function}

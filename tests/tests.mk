@@ -16,7 +16,8 @@ PROGRAMS := $(patsubst tests/%.cpp,$(BUILD)/%,$(wildcard tests/programs/*.cpp))
 PLUGINS := $(patsubst %,$(BUILD)/plugins/lib%.so,interposer local client1 client2 launch_loop nvtx_tool)
 SUPPORT_OBJECTS := $(call objects,tests/support/*.cpp)
 TEST_OBJECTS := $(call objects,tests/unit/*.cpp tests/e2e/*.cpp) $(SUPPORT_OBJECTS)
-TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS)
+TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS) \
+  $(BUILD)/obj/shim/stacks/frame_rules.o
 
 .PHONY: demo test bench lint format demo-files test-files bench-files
 
@@ -52,7 +53,7 @@ test-files: $(BUILD)/tests demo-files bench-files $(PROGRAMS) $(PLUGINS) $(BUILD
   $(BUILD)/sim/before-12.3/libcuda.so.1
 
 $(call objects,tests/sim/*.cpp tests/sim/*/*.cpp tests/plugins/*.cpp tests/bench/all_reduces.cpp): TARGET_FLAGS := -fPIC
-$(TEST_OBJECTS): CXXFLAGS += -O0
+$(filter-out %/frame_rules_test.o,$(TEST_OBJECTS)): CXXFLAGS += -O0
 $(BUILD)/obj/tests/programs/call_sites.o: CXXFLAGS += -g
 # These use every call that the shim hooks.
 NEWEST_USERS := $(BUILD)/obj/tests/programs/nccl_script.o $(BUILD)/obj/tests/unit/signatures_test.o

@@ -215,6 +215,10 @@ void add_operation(uint64_t graph, const wire::Operation& operation, const Seque
   });
 }
 
+void doubt_graph(uint64_t graph) {
+  change([&](Registry& registry) { graph_of(registry, graph).is_partial = true; });
+}
+
 void remove_operations(uint32_t group) {
   change([&](Registry& registry) {
     for (auto& [handle, live] : registry.graphs) {

@@ -30,6 +30,8 @@ void destroy_graph(uint64_t graph, uint64_t executable, uint64_t age);
 void add_kernel(uint64_t graph, uint64_t node, const wire::GroupLaunch& launch);
 void add_replay(uint64_t graph, uint64_t node, uint64_t executable);
 void add_operation(uint64_t graph, const wire::Operation& operation, const Sequence& sequence);
+// It may not hold all that it was given.
+void doubt_graph(uint64_t graph);
 // Those of a group that NCCL dropped.
 void remove_operations(uint32_t group);
 

@@ -42,6 +42,7 @@ struct Cuda {
   // The driver can be asked at any time, so there is nothing to remember.
   static Capture learn_capture(uint64_t stream, const void* sibling) { return capture_of(stream, sibling); }
   static void forget_capture(uint64_t /*graph*/) {}
+  static constexpr Captures captures(wire::Api /*api*/) { return Captures::yes; }
 
   static const char* kernel_name(uint64_t handle, const void* sibling);
   // Drivers before 12.3 cannot name a handle.

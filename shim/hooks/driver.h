@@ -2,6 +2,7 @@
 //
 //   device(stream, accepted, sibling)   the ordinal that a launch went to, or -1
 //   capture_of(stream, sibling)         the graph that a stream is capturing into
+//   captures(api)                       whether that call, on a capturing stream, adds to the graph and does not run
 //   kernel_name(handle, sibling)        of a kernel that the driver has just accepted
 //   shape_of(arguments...)              of any of its launch calls
 //   contents_of(parameters)             of a graph's node
@@ -13,31 +14,12 @@
 #include <atomic>
 #include <cstdint>
 
-#include "shim/loader/doors.h"
+#include "shim/hooks/driver_query.h"
+#include "shim/wire/api.h"
 
 namespace gputap::shim {
 
-// A driver function that the shim calls itself.
-template <class Function>
-class DriverQuery {
- public:
-  explicit constexpr DriverQuery(const char* symbol) : symbol_(symbol) {}
-
-  // Null if this driver lacks it.
-  Function get(const void* sibling) {
-    const uint32_t epoch = unload_epoch.load(std::memory_order_relaxed);
-    if (epoch_.load(std::memory_order_acquire) != epoch) [[unlikely]] {
-      address_.store(find_helper(symbol_, sibling), std::memory_order_relaxed);
-      epoch_.store(epoch, std::memory_order_release);
-    }
-    return reinterpret_cast<Function>(address_.load(std::memory_order_relaxed));
-  }
-
- private:
-  const char* symbol_;
-  std::atomic<void*> address_{nullptr};
-  std::atomic<uint32_t> epoch_{0};
-};
+enum class Captures { yes, no, in_some_releases };
 
 struct Capture {
   bool is_on = false;

@@ -113,7 +113,8 @@ Result replay(Result (*real)(Executable, Stream), Executable executable, Stream 
 
   const uint64_t end = now();
   clear_call(writer.slot().driver);
-  const Capture capture = Driver::capture_of(stream, reinterpret_cast<void*>(real));
+  Capture capture = Driver::capture_of(stream, reinterpret_cast<void*>(real));
+  if (capture.is_on && Driver::captures(api) == Captures::no) capture = {};
   const int device = Driver::device(stream, result == Result{}, reinterpret_cast<void*>(real));
   if (capture.is_on && result == Result{}) [[unlikely]] {
     add_replay(capture.graph, capture.last_node, as_number(executable));

@@ -69,6 +69,15 @@ void Hip::forget_capture(uint64_t graph) {
   std::erase_if(immortal<CapturingStreams>().graphs, [&](const auto& entry) { return entry.second == graph; });
 }
 
+Captures Hip::captures(wire::Api api) {
+  const wire::ApiInfo& info = *wire::find_api(api);
+  if (info.role == wire::Role::graph_launch) return Captures::no;
+  const auto is_form = [&](std::string_view form) { return info.symbol.find(form) != std::string_view::npos; };
+  // ROCm 6.2 runs these at once. Later releases capture at least some.
+  const bool varies = is_form("Cooperative") || is_form("Hcc") || is_form("MultiDevice");
+  return varies ? Captures::in_some_releases : Captures::yes;
+}
+
 const char* Hip::stub_name(uint64_t stub, const void* sibling) {
   static constinit DriverQuery<hip::KernelNameRefByPtr> get_name("hipKernelNameRefByPtr");
   const auto query = get_name.get(sibling);

@@ -32,6 +32,7 @@ struct Hip {
   // Only after the application has begun a capture on the stream, or made it wait for an event, with success.
   static Capture learn_capture(uint64_t stream, const void* sibling);
   static void forget_capture(uint64_t graph);
+  static Captures captures(wire::Api api);
 
   static bool can_name_kernels(const void* /*sibling*/) { return true; }
 
@@ -78,7 +79,7 @@ struct Hip {
 
   static LaunchShape shape_of(const hip::DriverLaunchConfig* given, hip::Function function, void** parameters,
                               void** extra) {
-    const auto [grid, block, shared_bytes, stream] = given != nullptr ? *given : hip::DriverLaunchConfig{};
+    auto [grid, block, shared_bytes, stream] = given != nullptr ? *given : hip::DriverLaunchConfig{};
     return shape_of(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream, parameters,
                     extra);
   }

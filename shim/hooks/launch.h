@@ -1,6 +1,7 @@
 // The wrappers for kernel launches: the hot path.
 #pragma once
 
+#include "shim/graphs/graphs.h"
 #include "shim/hooks/driver_call.h"
 #include "shim/hooks/kernel_names.h"
 
@@ -42,7 +43,11 @@ template <class Result>
                                               const void* real) {
   complete_launch(launch.launch, result, real);
   clear_call(writer.slot().driver);
-  record_launch(launch, kernel, DriverOf<Result>::capture_of(launch.launch.stream, real), real);
+  const Capture capture = DriverOf<Result>::capture_of(launch.launch.stream, real);
+  if (capture.graph != 0 && DriverOf<Result>::captures(launch.launch.header.api) != Captures::yes) {
+    doubt_graph(capture.graph);
+  }
+  record_launch(launch, kernel, capture, real);
 }
 
 template <wire::Api api, class Result, class... Arguments>

@@ -1,5 +1,7 @@
 #include "shim/loader/objects.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 
 namespace gputap::shim {
@@ -83,6 +85,19 @@ LoadedObject describe(const dl_phdr_info& info) {
   return object;
 }
 
+// Unset unless its headers are at `start`, where linkers put them.
+[[maybe_unused]] std::optional<LoadedObject> describe(const link_map& map, const void* start) {
+  const auto& header = *static_cast<const ElfW(Ehdr)*>(start);
+  constexpr size_t kLeastPage = 4096;
+  if (!std::equal(header.e_ident, header.e_ident + SELFMAG, ELFMAG) ||
+      header.e_phoff + header.e_phnum * sizeof(ElfW(Phdr)) > kLeastPage) {
+    return std::nullopt;
+  }
+  const auto* segments = reinterpret_cast<const ElfW(Phdr)*>(static_cast<const char*>(start) + header.e_phoff);
+  const LoadedObject object = describe({map.l_addr, map.l_name, segments, header.e_phnum});
+  return object.dynamic == map.l_ld ? std::optional(object) : std::nullopt;
+}
+
 // In load order, until `visit` returns true.
 template <class Visit>
 void visit_objects(Visit visit) {
@@ -134,6 +149,12 @@ bool LoadedObject::needs(std::string_view prefix) const {
 }
 
 std::optional<LoadedObject> object_at(const void* address) {
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+  // From glibc 2.35 this needs no lock. A thread that holds the loader's may be waiting for this one's GIL.
+  dl_find_object found;
+  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return std::nullopt;
+  if (const std::optional<LoadedObject> object = describe(*found.dlfo_link_map, found.dlfo_map_start)) return object;
+#endif
   return first_object([&](const LoadedObject& object) { return object.contains(address); });
 }
 

@@ -24,13 +24,23 @@ bool defines(std::string_view entry, std::string_view name) {
 }
 
 // Not setenv, for the reason given at find_variable. The old array stays valid for anyone who holds it.
+// An empty value unsets it.
 void export_variable(std::string_view name, const std::string& value) {
   size_t count = 0;
   while (environ != nullptr && environ[count] != nullptr) ++count;
-  char* entry = strdup(std::string(name).append("=").append(value).c_str());
+  char* entry = value.empty() ? nullptr : strdup(std::string(name).append("=").append(value).c_str());
   char** entries = new char*[count + 2]();
   *std::remove_copy_if(environ, environ + count, entries, [&](const char* old) { return defines(old, name); }) = entry;
   environ = entries;
+}
+
+void offer_to_nvtx() {
+  // The name that the shim is loaded under, so a child that is not preloaded does not find it.
+  constexpr std::string_view kOwnName = "libgputap.so";
+  const char* tool = find_variable(kNvtxVariable);
+  if (tool == nullptr && takes_nvtx()) export_variable(kNvtxVariable, std::string(kOwnName));
+  // Python's nvtx takes even a tool that declines for one that listens.
+  if (tool != nullptr && tool == kOwnName && !takes_nvtx()) export_variable(kNvtxVariable, "");
 }
 
 std::string new_default() {
@@ -49,9 +59,8 @@ const char* inherited_default() {
   const KeepErrno keep_errno;
   loaded_in_pid = getpid();
   loaded_unix_ns = wire::clock_ns(CLOCK_REALTIME);
+  offer_to_nvtx();
   if (!is_enabled()) return;
-  // The name that the shim is loaded under, so a child that is not preloaded does not find it.
-  if (find_variable(kNvtxVariable) == nullptr) export_variable(kNvtxVariable, "libgputap.so");
   if (const char* out = find_variable(kOutVariable)) {
     if (out[0] != '/' && out[0] != '%') export_variable(kOutVariable, wire::absolute_pattern(out));
   } else if (inherited_default() == nullptr) {

@@ -60,6 +60,7 @@ constexpr std::array kVariables = std::to_array<Variable>({
        settings.takes_stacks = parse_switch(value).value_or(true);
        return check_switch(value, settings);
      }},
+    {"GPUTAP_NVTX", "on or off", "on", check_switch},
     {"GPUTAP_RING_SIZE", "a size from 256K to 1G", "4M",
      [](const char* value, Settings& settings) { return parse_size(value, 1U << 30, settings.ring_bytes); }},
     {"GPUTAP_MAX_SIZE", "a size of 256K or more, such as 500M", "1G",
@@ -118,6 +119,7 @@ Settings read_settings() {
 }
 
 bool is_enabled() { return parse_switch(find_variable("GPUTAP_ENABLE")).value_or(true); }
+bool takes_nvtx() { return is_enabled() && parse_switch(find_variable("GPUTAP_NVTX")).value_or(true); }
 bool is_quiet() { return parse_switch(find_variable("GPUTAP_QUIET")).value_or(false); }
 
 }  // namespace gputap::shim

@@ -19,5 +19,6 @@ Settings read_settings();
 
 bool is_enabled();
 bool is_quiet();
+bool takes_nvtx();
 
 }  // namespace gputap::shim

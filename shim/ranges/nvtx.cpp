@@ -137,13 +137,13 @@ void* share_nvtx_with(void* found) {
   // A second tool in one process is left alone.
   const auto tool = reinterpret_cast<Initializer>(found);
   Initializer known = nullptr;
-  if (found == nullptr || !is_enabled()) return found;
+  if (found == nullptr || !takes_nvtx()) return found;
   if (!tool_initializer.compare_exchange_strong(known, tool) && known != tool) return found;
   return reinterpret_cast<void*>(initialize_beside_tool);
 }
 
 extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
-  return is_enabled() ? initialize(get_table, nullptr) : 0;
+  return takes_nvtx() ? initialize(get_table, nullptr) : 0;
 }
 
 }  // namespace gputap::shim

@@ -1,20 +1,20 @@
 #include "shim/stacks/native.h"
 
-#include <dlfcn.h>
 #include <unwind.h>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
+#include "shim/hooks/handle_cache.h"
 #include "shim/loader/doors.h"
 #include "shim/loader/objects.h"
 #include "shim/process/guest.h"
 #include "shim/process/memory_map.h"
+#include "shim/stacks/frame_rules.h"
 
 namespace gputap::shim {
 namespace {
-
-using Backtrace = int (*)(void** addresses, int most);
 
 struct KnownModule {
   uintptr_t base;
@@ -27,11 +27,11 @@ using KnownModules = std::vector<KnownModule>;
 
 constinit std::atomic<uint32_t> checked_epoch{0};
 constinit std::atomic<uint64_t> generation{0};
-constinit std::atomic<Backtrace> fast_backtrace{nullptr};
+constinit HandleCache<16384> frame_rules;
 
-// The shim's private copy of libgcc: right everywhere, and some twenty times slower.
-int slow_backtrace(void** addresses, int most) {
-  std::span<void*> rest(addresses, most);
+// The shim's private copy of libgcc, which knows every kind of frame but reads the tables afresh each time.
+size_t unwind_slowly(std::span<void*> addresses) {
+  std::span<void*> rest = addresses;
   _Unwind_Backtrace(
       [](_Unwind_Context* frame, void* data) {
         auto& room = *static_cast<std::span<void*>*>(data);
@@ -41,16 +41,14 @@ int slow_backtrace(void** addresses, int most) {
         return _URC_NO_REASON;
       },
       &rest);
-  return most - static_cast<int>(rest.size());
+  return addresses.size() - rest.size();
 }
 
-// RTLD_LOCAL, or its _Unwind_ functions would take over the host's exceptions.
-void load_libunwind() {
-  static constinit std::atomic_flag tried;
-  if (tried.test_and_set()) return;
-  void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-  if (library != nullptr) fast_backtrace.store(reinterpret_cast<Backtrace>(real_dlsym(library, "unw_backtrace")));
-  dlerror();
+[[gnu::noinline]] FrameRule learn_rule(void* address) {
+  const FrameRule rule = read_frame_rule(address);
+  const ShimLock lock;
+  frame_rules.put(reinterpret_cast<uintptr_t>(address), std::bit_cast<uint64_t>(rule));
+  return rule;
 }
 
 bool is_still_loaded(const KnownModule& known) {
@@ -59,12 +57,12 @@ bool is_still_loaded(const KnownModule& known) {
          object->build_id() == known.module.build_id;
 }
 
-// libunwind caches frame layouts by address, and no call clears that cache, so it cannot be used again.
-void notice_unloads() try {
+[[gnu::noinline]] void notice_unloads() try {
   const ShimLock lock;
-  if (std::erase_if(immortal<KnownModules>(), std::not_fn(is_still_loaded)) == 0) return;
-  fast_backtrace.store(nullptr);
-  generation.fetch_add(1);
+  const uint32_t epoch = unload_epoch.load();
+  frame_rules.clear();
+  if (std::erase_if(immortal<KnownModules>(), std::not_fn(is_still_loaded)) > 0) generation.fetch_add(1);
+  checked_epoch.store(epoch);
 } catch (const std::bad_alloc&) {
   // Only the first use allocates, and then no module is known.
 }
@@ -92,20 +90,13 @@ const KnownModule* module_at(uintptr_t address) {
 
 }  // namespace
 
-void prepare_unwinder() {
-  const uint32_t epoch = unload_epoch.load();
-  load_libunwind();
-  notice_unloads();
-  checked_epoch.store(epoch);
-}
-
 size_t unwind(std::span<void*> addresses) {
-  if (checked_epoch.load(std::memory_order_relaxed) != unload_epoch.load(std::memory_order_relaxed)) [[unlikely]] {
-    const SlowPath slow_path;
-    prepare_unwinder();
-  }
-  const Backtrace fast = fast_backtrace.load(std::memory_order_relaxed);
-  return std::max(0, (fast != nullptr ? fast : slow_backtrace)(addresses.data(), static_cast<int>(addresses.size())));
+  if (checked_epoch.load(std::memory_order_acquire) != unload_epoch.load(std::memory_order_relaxed)) notice_unloads();
+  const std::optional<size_t> count = follow_frame_rules(addresses, [](void* address) {
+    const uint64_t known = frame_rules.find(reinterpret_cast<uintptr_t>(address));
+    return known != 0 ? std::bit_cast<FrameRule>(known) : learn_rule(address);
+  });
+  return count ? *count : unwind_slowly(addresses);
 }
 
 uint64_t native_generation() { return generation.load(std::memory_order_relaxed); }

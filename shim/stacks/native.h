@@ -8,8 +8,6 @@
 
 namespace gputap::shim {
 
-void prepare_unwinder();
-
 // Returns how many addresses it stored, innermost first.
 size_t unwind(std::span<void*> addresses);
 

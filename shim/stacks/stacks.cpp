@@ -58,7 +58,6 @@ std::string encode(const wire::Stack& stack) {
 void prepare_stacks() {
   if (!process.takes_stacks) return;
   const SlowPath slow_path;
-  prepare_unwinder();
   find_python();
 }
 

@@ -7,7 +7,7 @@
 
 namespace gputap::shim {
 
-// Loads what taking a stack needs. Best done in a call that runs the dynamic loader anyway.
+// Looks for Python, which takes the loader's lock. Best done in a call that runs the loader anyway.
 void prepare_stacks();
 
 uint64_t take_stack();

@@ -47,6 +47,20 @@ TEST_CASE("a HIP function whose handle is reused gets its own name") {
   CHECK(pick(where(lines, "type", "launch"), {"kernel"}) == Words{"first", "second"});
 }
 
+TEST_CASE("each of two HIP runtimes in one process is asked only about its own handles") {
+  const Sandbox box;
+  box.write("two.py", R"(
+import gpu
+for runtime, name in (gpu.library, "first"), (gpu.CDLL("./copy.so"), "second"):
+    gpu.library = runtime
+    stream = gpu.new_stream()
+    with gpu.capture(stream):
+        gpu.launch(gpu.load_kernel(name), stream)
+)");
+  box.output_of("cp \"$BUILD\"/sim/rocm/libamdhip64.so copy.so; SIM_ROCM=6 traced python3 two.py");
+  CHECK(pick(where(box.exported(), "type", "launch"), {"kernel", "captured"}) == Words{"first true", "second true"});
+}
+
 TEST_CASE("the application's last HIP error survives") {
   for_each_rccl([](const NcclRelease& release) {
     const Sandbox box;

@@ -43,7 +43,7 @@ TEST_CASE("each library's kernels are recognised, mangled or not, and their neig
       {"_ZN999vllm", "none"},
       {"", "none"},
   };
-  for (const auto& [name, kind] : expected) CHECK_MESSAGE(classify(name) == kind, name);
+  for (const auto& row : expected) CHECK_MESSAGE(classify(row.first) == row.second, row.first);
 }
 
 TEST_CASE("the table finds just the communication kernels in traces from real GPUs") {

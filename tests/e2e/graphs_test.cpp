@@ -115,13 +115,14 @@ TEST_CASE("a replay that cannot be known is marked, and the report says so") {
   for_each_vendor(32, [](const NcclRelease& release) {
     const Sandbox box;
     const bool is_amd = release.name == "RCCL";
-    box.output_of(tell(release, "disabled_captured_kernel disabled_collective") + (is_amd ? "" : " conditional"));
+    box.output_of(tell(release, "disabled_captured_kernel disabled_collective") +
+                  (is_amd ? " cooperative_launch" : " conditional"));
     const Lines replays = replays_that_ran(box.exported());
     // Asking HIP which node a launch made would clear the application's last error.
-    const Words expected = is_amd ? Words(4, "true") : Words{"false", "true", "true", "false", "true", "true"};
+    const Words expected = is_amd ? Words(6, "true") : Words{"false", "true", "true", "false", "true", "true"};
     CHECK(pick(replays, {"partial"}) == expected);
     if (!is_amd) CHECK(replays[0]["launches"].number() == 1);
-    CHECK_CONTAINS(box.output_of("gputap report trace"), "Uncertain: 4 replays may have run more or less");
+    CHECK_CONTAINS(box.output_of("gputap report trace"), fmt::format("Uncertain: {} replays may have", is_amd ? 6 : 4));
   });
 }
 

@@ -63,6 +63,16 @@ TEST_CASE("a child that drops the preload is not traced by way of NVTX") {
   CHECK(box.files().empty());
 }
 
+TEST_CASE("GPUTAP_NVTX=off leaves NVTX alone, even where a traced parent has named the shim") {
+  for (const std::string command : {"GPUTAP_NVTX=off traced", "traced env GPUTAP_NVTX=off"}) {
+    const Sandbox box;
+    box.output_of(command + " nvtx_ranges");
+    CHECK(timeline(box) == Words(4, "launch"));
+    CHECK(box.output_of(command + " python3 -c 'import nvtx; print(type(nvtx.get_domain()).__name__)'") ==
+          "DummyDomain\n");
+  }
+}
+
 TEST_CASE("ranges alone do not start a trace") {
   const Sandbox box;
   box.output_of("traced python3 -c 'import nvtx; nvtx.push_range(\"step\"); nvtx.pop_range()'");
@@ -134,7 +144,71 @@ with marked("step 2"):
     gpu.os._exit(0)
 )");
   CHECK(steps(box) == Words{"step 0 2", "step 2 1"});
-  CHECK(box.report()["steps"].at(1)["end_ns"].text == "null");
+  CHECK(box.report()["steps"].at(1).pick({"end_ns", "whole"}) == "null false");
+}
+
+TEST_CASE("steps that overlap, and do not nest, each get the work that follows their start") {
+  const Sandbox box;
+  trace_python(box, R"(
+import nvtx
+all_reduce()
+earlier = nvtx.start_range("step")
+for calls in range(3):
+    later = nvtx.start_range("step")
+    for _ in range(calls):
+        all_reduce()
+    nvtx.end_range(earlier)
+    all_reduce()
+    earlier = later
+)");
+  CHECK(steps(box) == Words{"step 0", "step 1", "step 2", "step 3"});
+}
+
+TEST_CASE("steps whose names differ only in their batch's size share a row, but decode and prefill do not") {
+  const Sandbox box;
+  trace_python(box, R"py(
+for size in range(1, 31):
+    step(f"execute_context_0(0)_generation_{size}({size})", 2)
+    step(f"execute_context_1({size})_generation_0(0)", size)
+)py");
+  const std::string text = box.output_of("gputap report trace | tr -s ' '");
+  CHECK_CONTAINS(text, "execute_context_0(0)_generation_*(*) 30 2 all_reduce (vllm) 2 -");
+  CHECK_CONTAINS(text, "execute_context_*(*)_generation_0(0) 30 1 to 30 all_reduce (vllm) 1 to 30 -");
+}
+
+TEST_CASE("each run has its own marker, and their steps add up") {
+  const Sandbox box;
+  for (const std::string name : {"step", "ProfilerStep#1", "step"}) trace_python(box, "step('" + name + "', 1)");
+  CHECK(steps(box) == Words{"step 1", "ProfilerStep#1 1", "step 1"});
+  CHECK_CONTAINS(box.output_of("gputap report trace | tr -s ' '"), "\nstep 2 1 all_reduce");
+}
+
+TEST_CASE("a step that a window cuts is set apart") {
+  const Sandbox box;
+  trace_python(box, R"(
+with marked("step"):
+    all_reduce()
+    gpu.call("ProfilerStart")
+    all_reduce()
+step("step", 2)
+with marked("step"):
+    all_reduce(), all_reduce()
+    gpu.call("ProfilerStop")
+)");
+  CHECK(pick(box.report("--within profiler trace")["steps"].items, {"calls", "whole"}) ==
+        Words{"1 false", "2 true", "2 true"});
+  CHECK_CONTAINS(box.output_of("gputap report --within profiler trace | tr -s ' '"),
+                 "\nstep 2 2 all_reduce (vllm) 2 -\nstep (cut) 1 1 all_reduce (vllm) 1 -\n");
+}
+
+TEST_CASE("a step that lost records is set apart, and a range whose start was lost is explained") {
+  const Sandbox box;
+  trace_python(box, "for _ in range(5): step('step', 999)\nstep('late', 1)",
+               "GPUTAP_COLLECTOR=external GPUTAP_RING_SIZE=256K");
+  const Lines rows = box.report()["steps"].items;
+  REQUIRE(rows.size() > 1);
+  CHECK(pick(where(rows, "whole", "true"), {"calls"}) == Words(rows.size() - 1, "999"));
+  CHECK_CONTAINS(box.run("gputap report --within late trace").err, "among the records that were lost");
 }
 
 TEST_CASE("--from and --to count seconds from the start of the run") {

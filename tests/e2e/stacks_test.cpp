@@ -69,11 +69,45 @@ TEST_CASE("a native stack has its lines and inlined calls, and reads the same on
   CHECK_CONTAINS(box.output_of("gputap report --stacks moved"), "call_sites.cpp" + printed[0].substr(4) + " in main\n");
 }
 
-TEST_CASE("without libunwind, stacks are the same") {
+TEST_CASE("a stack goes on past a signal's frame") {
   const Sandbox box;
-  box.write("broken/libunwind.so.8", "");
-  const Words printed = split_lines(box.output_of("LD_LIBRARY_PATH=broken traced call_sites"));
-  check_lines(only_launch(box), printed);
+  const Words printed = split_lines(box.output_of("traced call_sites --from-signal"));
+  const Json launch = only_launch(box);
+  CHECK(launch["site"]["line"].text == printed.back().substr(printed.back().find(':') + 1));
+  CHECK(pick(where(launch["stack"].items, "function", "main"), {"line"}) == Words{printed[0].substr(5)});
+}
+
+TEST_CASE("taking stacks opens no descriptor and loads no library") {
+  const Sandbox box;
+  box.write("job.py", kLaunchOnce + std::string(R"(
+descend(3)
+files = {line.split()[-1] for line in open("/proc/self/maps") if ".so" in line}
+print(sorted(gpu.os.listdir("/proc/self/fd")), sorted(file for file in files if "gputap" not in gpu.os.path.basename(file)))
+)"));
+  CHECK(box.output_of("traced python3 job.py") == box.output_of("sim python3 job.py"));
+  CHECK(only_launch(box)["site"]["function"].text == "descend");
+}
+
+// As threadpoolctl does, which scikit-learn uses.
+TEST_CASE("a new stack is taken with the GIL held, while a thread that waits for it holds the loader's lock") {
+  const Sandbox box;
+  if (box.run("getconf GNU_LIBC_VERSION | grep -E ' 2\\.([12]?[0-9]|3[0-4])$'").status == 0)
+    return skip("glibc is before 2.35");
+  box.write("job.py", R"(
+import ctypes, threading, gpu
+gpu.library = ctypes.PyDLL(gpu.library._name)
+gpu.use_device(0)
+launch = gpu.launcher(gpu.load_kernel(gpu.CUSTOM_ALL_REDUCE))
+launch()
+is_inside, is_done = threading.Event(), threading.Event()
+visit = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: is_inside.set() or is_done.wait())
+threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=(visit, None)).start()
+is_inside.wait()
+sorted([1], key=lambda _: launch())
+is_done.set()
+)");
+  box.output_of("traced python3 job.py");
+  CHECK(where(box.exported(), "type", "launch").at(1)["site"]["function"].text == "<lambda>");
 }
 
 TEST_CASE("a program with no symbols, or one replaced before it was read, gives offsets and no names") {
@@ -88,13 +122,11 @@ TEST_CASE("a program with no symbols, or one replaced before it was read, gives 
   }
 }
 
-TEST_CASE("GPUTAP_STACKS=off takes none, and loads no libunwind") {
+TEST_CASE("GPUTAP_STACKS=off takes none, and the report says so") {
   const Sandbox box;
-  const std::string count_loads =
-      " traced env LD_DEBUG=files call_sites 2>&1 | grep -c 'calling init.*libunwind' || true";
-  CHECK(box.output_of("GPUTAP_STACKS=off" + count_loads) == "0\n");
+  box.output_of("GPUTAP_STACKS=off traced call_sites");
   CHECK(only_launch(box).pick({"library", "site", "stack"}) == "vllm null null");
-  CHECK(box.output_of("GPUTAP_STACKS=on" + count_loads) == "1\n");
+  CHECK_CONTAINS(box.output_of("gputap report --stacks trace"), "GPUTAP_STACKS");
 }
 
 TEST_CASE("Python's lines equal those of sys._getframe, with threads") {

@@ -1,6 +1,8 @@
 // Launches a communication kernel from nested functions, and prints their lines, outermost first.
+//   usage: call_sites [--from-signal]
 #include <dlfcn.h>
 
+#include <csignal>
 #include <stdexcept>
 #include <string>
 
@@ -20,16 +22,20 @@ CUfunction kernel = nullptr;
 
 }  // namespace
 
-int main() {
+int main(int argc, char** /*argv*/) {
   use_device(0);
   kernel = load_kernel("_ZN4vllm26cross_device_reduce_2stageEv");
-  AT_THIS_LINE(outer());
+  if (argc > 1) {
+    (void)signal(SIGUSR1, [](int) { outer(); });
+    AT_THIS_LINE((void)raise(SIGUSR1));
+  } else {
+    AT_THIS_LINE(outer());
+  }
 
-  // libunwind has functions of these names, and must not take over the host's exceptions.
+  // The shim's libgcc has a function of this name, and must not take over the host's exceptions.
   Dl_info thrower{};
   EXPECT(dladdr(dlsym(RTLD_DEFAULT, "_Unwind_RaiseException"), &thrower) != 0);
   EXPECT(std::string(thrower.dli_fname).find("libgcc_s") != std::string::npos);
-  EXPECT(dlsym(RTLD_DEFAULT, "unw_backtrace") == nullptr);
   try {
     throw std::runtime_error("");
   } catch (const std::runtime_error&) {

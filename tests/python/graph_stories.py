@@ -212,6 +212,11 @@ class Stories:
         call("GraphNodeSetEnabled", executable, last_node(graph), 0)
         self.replay(executable)
 
+    def cooperative_launch(self):
+        with gpu.capture(self.stream) as graph:
+            call("LaunchCooperativeKernel", self.gemm, Dim3(1, 1, 1), Dim3(1, 1, 1), None, 0, self.stream)
+        self.run(graph)
+
     def conditional(self):
         graph = self.record()
         make("GraphAddNode", graph, None, *NO_DEPENDENCIES, (c_int * 64)(13))

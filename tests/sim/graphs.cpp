@@ -98,6 +98,13 @@ Graph& new_graph() {
   return dead != graphs.end() ? *dead = {} : graphs.emplace_back();
 }
 
+CUresult launch_graph(CUgraphExec executable, CUstream stream) {
+  if (executable == nullptr || !graph_at(executable).is_live) return CUDA_ERROR_INVALID_VALUE;
+  log_call("cuGraphLaunch", stream);
+  if (is_logging() || graph_at(executable).has_callbacks) run(graph_at(executable), stream);
+  return CUDA_SUCCESS;
+}
+
 }  // namespace sim
 
 using namespace sim;
@@ -124,9 +131,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   if (executable == nullptr || !graph_at(executable).is_live) return CUDA_ERROR_INVALID_VALUE;
   CUresult result = CUDA_SUCCESS;
   if (is_capturing(stream) && add_to_capture(stream, child_node(graph_at(executable)), result)) return result;
-  log_call(__func__, stream);
-  if (is_logging() || graph_at(executable).has_callbacks) run(graph_at(executable), stream);
-  return result;
+  return launch_graph(executable, stream);
 }
 
 CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }

@@ -33,6 +33,9 @@ void log_call(std::string_view call, CUstream stream, std::string_view more = {}
 CUresult launch(const char* call, CUfunction function, unsigned grid_x, CUstream stream, void** parameters,
                 void** extra);
 
+// Runs it at once, even on a stream that is capturing, as HIP does.
+CUresult launch_graph(CUgraphExec executable, CUstream stream);
+
 // Pinned host memory, which is where NCCL leaves the work that does not fit in a kernel's arguments.
 void* allocate(size_t bytes, bool pinned);
 void release(void* memory);

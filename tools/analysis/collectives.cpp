@@ -42,10 +42,10 @@ void sort_rows(CollectiveRows& rows) {
 
 void CollectiveTable::add(const model::Process& process, const Traffic& traffic, uint64_t times) {
   const auto [cell, is_new] = cells_.try_emplace(
-      {&process, traffic.stack, traffic.kernel, traffic.comm, traffic.size, std::string(traffic.op)});
+      {&process, traffic.stack, traffic.kernel, traffic.comm, traffic.size, std::string(traffic.op), traffic.site_op});
   if (is_new) {
     cell->second = {{},           std::string(traffic.op), traffic.library, traffic.hint, traffic.size,
-                    traffic.comm, traffic.kernel,          traffic.stack,   &process};
+                    traffic.comm, traffic.kernel,          traffic.stack,   &process,     traffic.site_op};
   }
   cell->second.add(traffic.totals, times);
 }
@@ -54,14 +54,15 @@ CollectiveRows CollectiveTable::rows_by(const Keys& keys) const {
   const auto key_of = [&](const CollectiveRow& row) {
     return std::tuple(rank_key(row.process), row.size, row.op, row.library, row.hint,
                       row.comm != nullptr ? row.comm->id : "", row.kernel != nullptr ? row.kernel->name : "",
-                      site_key(row.stack), keys.contains(Key::stack) && row.stack != nullptr ? row.stack->identity : 0);
+                      site_key(row.stack), row.site_op,
+                      keys.contains(Key::stack) && row.stack != nullptr ? row.stack->identity : 0);
   };
   std::map<decltype(key_of({})), CollectiveRow> merged;
   for (auto [cell, row] : cells_) {
     if (!keys.contains(Key::size)) row.size.reset();
     if (!keys.contains(Key::comm)) row.comm = nullptr;
     if (!keys.contains(Key::kernel)) row.kernel = nullptr;
-    if (!keys.contains(Key::site)) row.stack = nullptr;
+    if (!keys.contains(Key::site)) row.stack = nullptr, row.site_op = {};
     if (!keys.contains(Key::rank)) row.process = nullptr;
     if (const auto [entry, is_new] = merged.try_emplace(key_of(row), row); !is_new) entry->second.add(row);
   }

@@ -28,6 +28,7 @@ struct CollectiveRow : Totals {
   const model::Kernel* kernel = nullptr;
   const model::Stack* stack = nullptr;      // by site, one of those that have it
   const model::Process* process = nullptr;  // by rank, one of those that have it
+  std::string_view site_op;
 };
 
 // Largest first.
@@ -40,11 +41,13 @@ void sort_rows(CollectiveRows& rows);
 class CollectiveTable {
  public:
   void add(const model::Process& process, const Traffic& traffic, uint64_t times);
+  [[nodiscard]] bool empty() const { return cells_.empty(); }
   [[nodiscard]] CollectiveRows rows_by(const Keys& keys) const;
 
  private:
   // Split by everything, and by address, which is quick. rows_by() merges what is equal across processes.
-  using Cell = std::tuple<const void*, const void*, const void*, const void*, std::optional<uint64_t>, std::string>;
+  using Cell = std::tuple<const void*, const void*, const void*, const void*, std::optional<uint64_t>, std::string,
+                          std::string_view>;
   std::map<Cell, CollectiveRow> cells_;
 };
 

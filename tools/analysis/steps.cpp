@@ -50,28 +50,37 @@ bool uses(const model::Process& process, std::string_view framework) {
 
 StepFinder::StepFinder(const std::optional<std::string>& pattern) {
   if (pattern) {
-    markers_.push_back({{*pattern}});
+    markers_.push_back({*pattern});
     return;
   }
-  for (const std::string_view known : kKnownMarkers) markers_.push_back({{std::string(known)}});
+  for (const std::string_view known : kKnownMarkers) markers_.push_back({std::string(known)});
 }
 
 void StepFinder::begin_process(const model::Process& process) {
+  end_process();
   process_ = &process;
+}
+
+void StepFinder::end_process() {
+  const auto best = std::ranges::find_if(markers_, [](const Marker& marker) { return !marker.rows.empty(); });
+  if (best != markers_.end()) std::ranges::move(best->rows, std::back_inserter(steps_));
+  for (Marker& marker : markers_) marker.rows.clear(), marker.open.clear();
   open_count_ = 0;
-  for (Marker& marker : markers_) marker.open.clear();
 }
 
 void StepFinder::start(const model::RangeStart& range) {
+  const auto encloses = [&](const Marker::Open& step) {
+    return step.tid == range.tid && step.is_pushed && range.is_pushed;
+  };
   for (Marker& marker : markers_) {
-    if (model::range_matches(marker.steps.pattern, range.name)) {
+    if (model::range_matches(marker.pattern, range.name)) {
       // A step inside a step is part of it.
-      if (std::ranges::count(marker.open, range.tid, &Marker::Open::tid) > 0) return;
-      marker.open.push_back({range.number, range.tid, marker.steps.rows.size()});
-      marker.steps.rows.push_back({{}, process_, range.name, range.time_ns});
+      if (std::ranges::any_of(marker.open, encloses)) return;
+      marker.open.push_back({range.number, range.tid, range.is_pushed, marker.rows.size()});
+      marker.rows.push_back({{}, process_, range.name, range.time_ns});
       ++open_count_;
     }
-    if (!marker.steps.rows.empty()) return;  // those after it can no longer win
+    if (!marker.rows.empty()) return;  // those after it can no longer win
   }
 }
 
@@ -79,24 +88,30 @@ void StepFinder::end(const model::RangeEnd& range) {
   for (Marker& marker : markers_) {
     const auto open = std::ranges::find(marker.open, range.number, &Marker::Open::range);
     if (open == marker.open.end()) continue;
-    marker.steps.rows[open->row].end_ns = range.time_ns;
+    StepRow& row = marker.rows[open->row];
+    row.end_ns = range.time_ns;
+    row.is_missing_work = row.is_missing_work || range.is_cut;
     marker.open.erase(open);
     --open_count_;
   }
 }
 
+void StepFinder::note_loss() {
+  for (Marker& marker : markers_) {
+    for (const Marker::Open& open : marker.open) marker.rows[open.row].is_missing_work = true;
+  }
+}
+
 Work* StepFinder::Marker::step_of(int64_t tid) {
   if (open.empty()) return nullptr;
-  const auto own = std::ranges::find(open, tid, &Open::tid);
-  return &steps.rows[(own != open.end() ? *own : open.back()).row];
+  const auto own = std::ranges::find(open.rbegin(), open.rend(), tid, &Open::tid);
+  return &rows[(own != open.rend() ? *own : open.back()).row];
 }
 
 Steps StepFinder::finish() {
-  for (Marker& marker : markers_) {
-    for (StepRow& row : marker.steps.rows) sort_rows(row.collectives);
-    if (!marker.steps.rows.empty()) return std::move(marker.steps);
-  }
-  return {};
+  end_process();
+  for (StepRow& row : steps_) sort_rows(row.collectives);
+  return std::move(steps_);
 }
 
 std::string step_advice(const model::Trace& trace) {

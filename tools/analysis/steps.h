@@ -22,14 +22,14 @@ struct StepRow : Work {
   std::string name;
   int64_t start_ns = 0;
   std::optional<int64_t> end_ns;
+  bool is_missing_work = false;  // it was lost, or is outside the window
+
+  [[nodiscard]] bool is_whole() const { return end_ns && !is_missing_work; }
 };
 
-struct Steps {
-  std::string pattern;  // empty if there are none
-  std::vector<StepRow> rows;
-};
+using Steps = std::vector<StepRow>;
 
-// Follows every known marker at once, since which of them a trace has is known only at its end.
+// Follows every known marker at once, since which of them a process has is known only at its end.
 class StepFinder {
  public:
   // Without a pattern, the known markers are tried.
@@ -38,6 +38,7 @@ class StepFinder {
   void begin_process(const model::Process& process);
   void start(const model::RangeStart& range);
   void end(const model::RangeEnd& range);
+  void note_loss();
 
   // Calls `add(work)` for the steps that a call of this thread's belongs to.
   template <class Add>
@@ -54,17 +55,22 @@ class StepFinder {
     struct Open {
       uint64_t range;
       int64_t tid;
+      bool is_pushed;
       size_t row;
     };
 
-    Steps steps;
+    std::string pattern;
+    Steps rows;
     std::vector<Open> open;
 
-    // A thread's own step, else the newest: the backward pass runs on threads that mark nothing.
+    // A thread's own newest step, else any thread's: the backward pass runs on threads that mark nothing.
     Work* step_of(int64_t tid);
   };
 
+  void end_process();
+
   std::vector<Marker> markers_;  // the best first
+  Steps steps_;
   const model::Process* process_ = nullptr;
   size_t open_count_ = 0;
 };

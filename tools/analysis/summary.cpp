@@ -72,6 +72,7 @@ class Summariser {
   void operator()(const model::Unfinished& call) { summary_.processes.back().unfinished.push_back(call); }
 
   void operator()(const model::Loss& loss) {
+    steps_.note_loss();
     for (store::Counts* counts :
          {&summary_.lost, &summary_.lost_by_cause[loss.cause], &summary_.processes.back().lost}) {
       store::add(*counts, loss.counts);

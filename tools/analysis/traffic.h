@@ -34,6 +34,7 @@ struct Traffic {
   const model::Comm* comm = nullptr;
   const model::Kernel* kernel = nullptr;
   const model::Stack* stack = nullptr;
+  std::string_view site_op;  // what was called there, which in a fused group is only a part of `op`
   Totals totals;
 };
 
@@ -41,16 +42,23 @@ inline Traffic traffic_of(const model::Operation& operation) {
   const std::optional<uint64_t> bytes = model::bytes_of(operation);
   const Totals totals{.calls = 1, .calls_without_kernel = operation.kernels == 0 ? 1U : 0U, .bytes = bytes};
   const model::Bundle* bundle = operation.bundle.get();
-  if (bundle == nullptr)
-    return {operation.api->role_name, model::kNccl, "", bytes, operation.comm, nullptr, operation.stack, totals};
-  return {bundle->name, model::kNccl, "", bundle->size, bundle->comm, bundle->kernel, operation.stack, totals};
+  const std::string_view op = operation.api->role_name;
+  if (bundle == nullptr) return {op, model::kNccl, "", bytes, operation.comm, nullptr, operation.stack, op, totals};
+  return {bundle->name, model::kNccl, "", bundle->size, bundle->comm, bundle->kernel, operation.stack, op, totals};
 }
 
 // For a launch that communicates. One that carries several calls goes with the first one's site.
 inline Traffic traffic_of(const model::Launch& launch) {
   if (const model::Bundle* bundle = launch.bundle.get()) {
-    return {bundle->name,         model::kNccl,  "", bundle->size, bundle->comm, launch.kernel,
-            launch.ops[0]->stack, {.kernels = 1}};
+    return {bundle->name,
+            model::kNccl,
+            "",
+            bundle->size,
+            bundle->comm,
+            launch.kernel,
+            launch.ops[0]->stack,
+            launch.ops[0]->api->role_name,
+            {.kernels = 1}};
   }
   const model::Kernel& kernel = *launch.kernel;
   const bool is_nccl = kernel.library == model::kNccl;
@@ -59,6 +67,7 @@ inline Traffic traffic_of(const model::Launch& launch) {
           .hint = is_nccl ? kernel.op : "",
           .kernel = &kernel,
           .stack = launch.stack,
+          .site_op = is_nccl ? model::kUnknown : kernel.op,
           .totals = {.calls = kernel.is_call ? 1U : 0U, .kernels = 1}};
 }
 

@@ -31,7 +31,7 @@ analysis::Keys keys_of(const Options& options) {
 int report(const Options& options) {
   const model::Trace trace = options.traces.open();
   const analysis::Summary summary = analysis::summarise(trace, options.step);
-  if (options.step && summary.steps.rows.empty()) model::require_range(trace, "--step", *options.step);
+  if (options.step && summary.steps.empty()) model::require_range(trace, "--step", *options.step);
   const analysis::Keys keys = keys_of(options);
   writers::TextLayout layout = writers::TextLayout::for_terminal(STDOUT_FILENO);
   layout.everything = options.all;

@@ -105,10 +105,13 @@ struct RangeStart {
   int64_t time_ns = 0;
   uint64_t number = 0;  // from 1, within the process
   std::string name;
+  bool is_pushed = false;  // and so nests in its thread. Others may overlap
 };
 
 // A range that is still open where the trace ends has none.
-struct RangeEnd : RangeStart {};
+struct RangeEnd : RangeStart {
+  bool is_cut = false;  // a window has left out work that was launched in it
+};
 
 struct Call : HostCall {
   uint64_t handle = 0;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <boost/algorithm/string/replace.hpp>
 #include <cstdlib>
 #include <memory>
 
@@ -34,6 +35,12 @@ constexpr std::array kDtypes = std::to_array<Dtype>({{"int8", 1},
 constexpr std::array kReductions = std::to_array<std::string_view>({"sum", "prod", "max", "min", "avg"});
 
 const Dtype* find_dtype(int64_t dtype) { return dtype >= 0 && dtype < std::ssize(kDtypes) ? &kDtypes[dtype] : nullptr; }
+
+std::optional<std::string> try_demangle(const std::string& symbol) {
+  const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
+                                                    free);
+  return name ? std::optional<std::string>(name.get()) : std::nullopt;
+}
 
 }  // namespace
 
@@ -101,9 +108,14 @@ std::optional<uint64_t> bytes_of(const Operation& operation) {
 
 std::string demangle(const std::string& symbol) {
   // Only for _Z: the demangler would read a function named "f" as the type float.
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, free);
-  return demangled ? demangled.get() : symbol;
+  if (!symbol.starts_with("_Z")) return symbol;
+  if (std::optional<std::string> name = try_demangle(symbol)) return *name;
+  using boost::replace_all_copy;
+  // Before GCC 13 it lacks the 16-bit floats of AMD's kernels, so two types that no kernel has stand in for them.
+  const std::optional<std::string> name =
+      try_demangle(replace_all_copy(replace_all_copy(symbol, "DF16_", "Df"), "DF16b", "Dd"));
+  return name ? replace_all_copy(replace_all_copy(*name, "decimal32", "_Float16"), "decimal64", "std::bfloat16_t")
+              : symbol;
 }
 
 Kernel describe_kernel(const std::string& symbol) {

@@ -18,11 +18,11 @@ class RangePairer {
     const Key key{record.subject, is_pushed ? record.tid : 0, is_pushed ? record.index : record.seq};
     const Key last{record.subject, std::get<1>(key), is_pushed ? UINT64_MAX : record.seq};
     for (auto open = open_.upper_bound(last); open != open_.begin() && (--open)->first >= key;) {
-      sink(RangeEnd{{record.tid, record.time_ns, open->second.number, std::move(open->second.name)}});
+      sink(RangeEnd{{record.tid, record.time_ns, open->second.number, std::move(open->second.name), is_pushed}});
       open = open_.erase(open);
     }
     if (record.kind == store::Kind::range_start) {
-      sink(open_[key] = {record.tid, record.time_ns, ++last_number_, record.tail});
+      sink(open_[key] = {record.tid, record.time_ns, ++last_number_, record.tail, is_pushed});
     }
   }
 

@@ -29,15 +29,20 @@ class Filter {
   void add(const Event& event) {
     if (const auto* end = std::get_if<RangeEnd>(&event)) {
       open_matches_.erase(end->number);
-      if (waiting_.erase(end->number) == 0) sink_(event);
+      RangeEnd marked = *end;
+      marked.is_cut = left_out_before_[end->number] != left_out_;
+      left_out_before_.erase(end->number);
+      if (waiting_.erase(end->number) == 0) sink_(marked);
       return;
     }
     if (std::holds_alternative<Loss>(event) || std::holds_alternative<Unfinished>(event)) return sink_(event);
     const auto* start = std::get_if<RangeStart>(&event);
+    if (start != nullptr) left_out_before_[start->number] = left_out_;
     if (start != nullptr && within_ && range_matches(*within_, start->name)) open_matches_.insert(start->number);
     const int64_t time_ns = std::visit([](const auto& each) { return each.time_ns; }, event);
     if (time_ns < from_ns_ || time_ns >= to_ns_ || (within_ && open_matches_.empty())) {
       if (start != nullptr) waiting_[start->number] = *start;
+      if (start == nullptr && !std::holds_alternative<Call>(event)) ++left_out_;
       return;
     }
     for (auto& [number, earlier] : std::exchange(waiting_, {})) sink_(std::move(earlier));
@@ -52,6 +57,8 @@ class Filter {
   std::set<uint64_t> open_matches_;
   // Ranges that began outside the window. One is passed on if it is still open when something inside happens.
   std::map<uint64_t, RangeStart> waiting_;
+  uint64_t left_out_ = 0;                         // operations, launches and replays
+  std::map<uint64_t, uint64_t> left_out_before_;  // for each open range
 };
 
 }  // namespace
@@ -80,8 +87,10 @@ void narrow(Trace& trace, const Window& window) {
 void require_range(const Trace& trace, std::string_view option, const std::string& pattern) {
   std::set<std::string> names;
   bool is_found = false;
+  bool has_losses = false;
   for (const auto& process : trace.processes) {
     process->read([&](const Event& event) {
+      has_losses = has_losses || std::holds_alternative<Loss>(event);
       const auto* start = is_found ? nullptr : std::get_if<RangeStart>(&event);
       if (start == nullptr) return;
       is_found = range_matches(pattern, start->name);
@@ -89,12 +98,15 @@ void require_range(const Trace& trace, std::string_view option, const std::strin
     });
     if (is_found) return;
   }
-  throw store::TraceError(fmt::format(
-      "{} \"{}\" matches no range in {}; {}", option, pattern,
-      trace.narrowed_to.empty() ? trace.name : trace.name + " " + trace.narrowed_to,
-      names.empty() ? "there are none, from NVTX, roctx or cuProfilerStart"
-                    : fmt::format("it takes a whole name, with * for any text, and there are {}{}",
-                                  fmt::join(names, ", "), names.size() > kMostListedNames ? " and perhaps more" : "")));
+  const bool is_narrowed = !trace.narrowed_to.empty();
+  const std::string others =
+      !names.empty() ? fmt::format("it takes a whole name, with * for any text, and there are {}{}",
+                                   fmt::join(names, ", "), names.size() > kMostListedNames ? " and perhaps more" : "")
+      : is_narrowed  ? "there are none in that window"
+                     : "there are none, from NVTX, roctx or cuProfilerStart";
+  throw store::TraceError(fmt::format("{} \"{}\" matches no range in {}{}{}; {}{}", option, pattern, trace.name,
+                                      is_narrowed ? " " : "", trace.narrowed_to, others,
+                                      has_losses ? ". Its start may be among the records that were lost" : ""));
 }
 
 }  // namespace gputap::model

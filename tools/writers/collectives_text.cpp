@@ -30,6 +30,13 @@ std::string frame_text(const model::Frame& frame, bool has_whole_path, bool has_
   return place_of(frame, has_whole_path) + (function.empty() ? "" : " in ") + std::string(function);
 }
 
+// The line matters most, so the function goes first and then the start of the path.
+std::string cut_site(std::string site, size_t width) {
+  if (length_of(site) <= width) return site;
+  const std::string place = site.substr(0, site.find(" in "));
+  return length_of(place) + kEllipsis.size() < width ? cut_end(std::move(site), width) : cut_start(place, width);
+}
+
 struct KeyColumn {
   Key key;
   Table::Column column;
@@ -66,7 +73,7 @@ std::vector<KeyColumn> key_columns(const analysis::Keys& keys) {
          return std::string(row.kernel == nullptr ? "-" : is_whole ? row.kernel->name : short_name(row.kernel->name));
        }},
       {Key::site,
-       {"site", left},
+       {"site", left, cut_site},
        [](const CollectiveRow& row, bool is_whole) {
          const model::Frame* site = row.stack != nullptr ? row.stack->site : nullptr;
          return site != nullptr ? frame_text(*site, is_whole, is_whole) : "-";
@@ -91,6 +98,7 @@ std::string stack_text(const CollectiveRow& row, const TextLayout& layout) {
 
 std::string label_of(const CollectiveRow& row) {
   if (row.library != model::kNccl) return fmt::format("{} ({})", row.op, row.library);
+  if (!row.site_op.empty() && row.site_op != row.op) return fmt::format("{} in {}", row.site_op, row.op);
   return row.hint.empty() ? row.op : fmt::format("{} ({}?)", row.op, row.hint);
 }
 

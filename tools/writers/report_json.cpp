@@ -17,7 +17,7 @@ void write_collective(JsonWriter& json, const analysis::CollectiveRow& row, cons
   }
   if (keys.contains(Key::rank)) json.fields("rank", row.process->global_rank);
   if (keys.contains(Key::kernel)) json.fields("kernel", kernel_name(row.kernel));
-  if (keys.contains(Key::site)) write_site(json, row.stack);
+  if (keys.contains(Key::site)) write_site(json, row.stack), json.fields("site_op", row.site_op);
   if (!keys.contains(Key::stack)) return;
   json.key("stack");
   row.stack != nullptr ? write_frames(json, *row.stack) : json.value(nullptr);
@@ -37,8 +37,8 @@ void write_step(JsonWriter& json, const analysis::StepRow& row) {
   analysis::Totals totals;
   if (row.collectives.empty()) totals.bytes = 0;
   for (const analysis::CollectiveRow& collective : row.collectives) totals.add(collective);
-  json.fields("name", row.name, "start_ns", row.start_ns, "end_ns", row.end_ns, "comm_us", nullptr, "calls",
-              totals.calls, "bytes", totals.bytes);
+  json.fields("name", row.name, "start_ns", row.start_ns, "end_ns", row.end_ns, "whole", row.is_whole(), "comm_us",
+              nullptr, "calls", totals.calls, "bytes", totals.bytes);
   write_work(json, *row.process, row);
 }
 
@@ -78,8 +78,7 @@ std::string report_json(const model::Trace& trace, const analysis::Summary& summ
       json.fields("kernel", row.name, "launches", row.launches);
     });
     json.key("processes").objects(summary.processes, [&](const auto& row) { write_process_row(json, row); });
-    json.fields("step_pattern", if_any(summary.steps.pattern));
-    json.key("steps").objects(summary.steps.rows, [&](const auto& row) { write_step(json, row); });
+    json.key("steps").objects(summary.steps, [&](const auto& row) { write_step(json, row); });
     json.key("graphs").objects(summary.graphs, [&](const analysis::GraphRow& row) {
       json.fields("graph", row.number != 0 ? std::optional(row.number) : std::nullopt, "known", row.is_known, "partial",
                   row.is_partial);

@@ -163,14 +163,15 @@ std::vector<std::string> count_notes(const Summary& summary) {
 std::vector<std::string> context_notes(const model::Trace& trace, const Summary& summary, const analysis::Keys& keys) {
   std::vector<std::string> notes;
   const bool has_ops = std::ranges::any_of(summary.processes, [](const auto& row) { return row.ops > 0; });
-  if (summary.steps.rows.empty() && (has_ops || !summary.graphs.empty())) {
+  if (summary.steps.empty() && (has_ops || !summary.graphs.empty())) {
     notes.push_back(fmt::format(
         "No steps are marked{}. {}.{}", summary.graphs.empty() ? "" : ", and one step may replay many graphs",
         analysis::step_advice(trace), summary.has_ranges ? " Or name one of the job's ranges with --step." : ""));
   }
   if (!keys.contains(Key::site)) return notes;
   for (const std::string& note : summary.stack_notes) notes.push_back("Some stacks are not whole: " + note + ".");
-  if (std::ranges::all_of(trace.processes, [](const auto& process) { return process->stacks.empty(); }) && has_ops) {
+  if (std::ranges::all_of(trace.processes, [](const auto& process) { return process->stacks.empty(); }) &&
+      !summary.collectives.empty()) {
     notes.emplace_back("No stacks were recorded; GPUTAP_STACKS was probably off.");
   }
   return notes;

@@ -1,6 +1,7 @@
 #include "tools/writers/steps_text.h"
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <utility>
 
@@ -40,7 +41,8 @@ class Group {
  public:
   // `times` is how often this process did that work.
   void add(const model::Process* process, const analysis::Work& work, uint64_t times) {
-    most_times_ = std::max(most_times_, times_by_process_[process] += times);
+    uint64_t& most = most_times_by_run_[process->run];
+    most = std::max(most, times_by_process_[process] += times);
     launches_.add(work.launches);
     for (const CollectiveRow& row : work.collectives) {
       const auto [entry, is_new] = collectives_.try_emplace(label_of(row));
@@ -49,11 +51,15 @@ class Group {
     }
   }
 
-  [[nodiscard]] uint64_t times() const { return most_times_; }
+  [[nodiscard]] uint64_t times() const {
+    uint64_t total = 0;
+    for (const auto& [run, most] : most_times_by_run_) total += most;
+    return total;
+  }
 
   void append_rows(const std::string& name, std::vector<Cells>& rows) const {
     const uint64_t all = launches_.steps;
-    Cells first{name, with_commas(most_times_), launches_.text(all, with_commas)};
+    Cells first{name, with_commas(times()), launches_.text(all, with_commas)};
     for (const auto& [label, collective] : collectives_) {
       Cells& cells = rows.emplace_back(std::exchange(first, {"", "", ""}));
       cells.insert(cells.end(),
@@ -69,10 +75,24 @@ class Group {
   };
 
   std::map<const model::Process*, uint64_t> times_by_process_;
-  uint64_t most_times_ = 0;
+  std::map<int, uint64_t> most_times_by_run_;
   Spread launches_;
   std::map<std::string, Collective> collectives_;
 };
+
+// vLLM and SGLang put the batch's sizes in a step's name. Zeros stay, since they tell decode from prefill.
+std::string without_sizes(std::string_view name) {
+  std::string kind;
+  for (size_t at = 0; at < name.size();) {
+    const size_t digits = std::min(name.find_first_not_of("0123456789", at), name.size()) - at;
+    const std::string_view part = name.substr(at, std::max<size_t>(digits, 1));
+    const bool is_size =
+        digits > 0 && part != "0" && (at == 0 || isalpha(static_cast<unsigned char>(name[at - 1])) == 0);
+    kind += is_size ? "*" : part;
+    at += part.size();
+  }
+  return kind;
+}
 
 template <class Key, class Name>
 std::string render(const std::map<Key, Group>& groups, Name name_of, const Cells& headings, const TextLayout& layout) {
@@ -94,12 +114,17 @@ std::string render(const std::map<Key, Group>& groups, Name name_of, const Cells
 }  // namespace
 
 std::string steps_text(const analysis::Summary& summary, const TextLayout& layout) {
-  std::map<std::string_view, Group> steps;
-  for (const analysis::StepRow& row : summary.steps.rows)
-    steps[model::without_counter(row.name)].add(row.process, row, 1);
+  std::map<std::string, Group> steps;
+  std::map<std::string, std::string> labels;  // the name itself, where all of a kind have the same
+  for (const analysis::StepRow& row : summary.steps) {
+    const std::string name = std::string(model::without_counter(row.name)) + (row.is_whole() ? "" : " (cut)");
+    const std::string kind = without_sizes(name);
+    steps[kind].add(row.process, row, 1);
+    if (labels.try_emplace(kind, name).first->second != name) labels[kind] = kind;
+  }
   if (!steps.empty()) {
     return render(
-        steps, [](std::string_view name) { return std::string(name); }, {"In each step", "steps"}, layout);
+        steps, [&](const std::string& kind) { return labels[kind]; }, {"In each step", "steps"}, layout);
   }
   std::map<uint64_t, Group> graphs;
   for (const analysis::GraphRow& row : summary.graphs) {

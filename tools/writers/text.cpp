@@ -16,17 +16,28 @@ constexpr size_t kGap = 2;
 constexpr size_t kLeastCutWidth = 8;
 
 bool starts_character(unsigned char byte) { return (byte & 0xc0) != 0x80; }
-size_t length_of(std::string_view text) { return std::ranges::count_if(text, starts_character); }
 
-std::string cut_to(std::string text, size_t width) {
-  if (length_of(text) <= width) return text;
-  size_t end = 0;
-  for (size_t kept = 0; kept < width - 3 || !starts_character(text[end]); ++end)
-    kept += starts_character(text[end]) ? 1 : 0;
-  return text.substr(0, end) + "...";
+// Where the character after the first `count` starts.
+size_t offset_after(std::string_view text, size_t count) {
+  size_t at = 0;
+  for (size_t passed = 0; passed < count || !starts_character(text[at]); ++at)
+    passed += starts_character(text[at]) ? 1 : 0;
+  return at;
 }
 
 }  // namespace
+
+size_t length_of(std::string_view text) { return std::ranges::count_if(text, starts_character); }
+
+std::string cut_end(std::string text, size_t width) {
+  if (length_of(text) <= width) return text;
+  return text.replace(offset_after(text, width - kEllipsis.size()), std::string::npos, kEllipsis);
+}
+
+std::string cut_start(std::string text, size_t width) {
+  if (length_of(text) <= width) return text;
+  return text.replace(0, offset_after(text, length_of(text) - width + kEllipsis.size()), kEllipsis);
+}
 
 std::string printable(std::string_view text) {
   const std::string valid = store::valid_utf8(text);
@@ -115,7 +126,7 @@ std::string Table::render(size_t width) const {
   std::string text;
   for (const auto& row : rows_) {
     for (size_t column = 0; column < row.size(); ++column) {
-      const std::string cell = cut_to(row[column], widths[column]);
+      const std::string cell = columns_[column].cut(row[column], widths[column]);
       const std::string padding(widths[column] - length_of(cell), ' ');
       text += (columns_[column].align == left ? cell + padding : padding + cell) + std::string(kGap, ' ');
     }

@@ -19,12 +19,19 @@ std::string human_duration(int64_t ns);
 // Lines of at most `width` characters, where the words allow. All but the first are indented.
 std::string wrap(std::string_view text, size_t width);
 
+constexpr std::string_view kEllipsis = "...";
+// These count characters.
+size_t length_of(std::string_view text);
+std::string cut_end(std::string text, size_t width);
+std::string cut_start(std::string text, size_t width);
+
 class Table {
  public:
   enum Align { left, right };
   struct Column {
     std::string heading;
     Align align;
+    std::string (*cut)(std::string cell, size_t width) = cut_end;
   };
 
   explicit Table(std::vector<Column> columns);

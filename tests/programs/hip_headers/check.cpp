@@ -51,6 +51,7 @@ struct Counterpart<const Declared> {
   struct Counterpart<hip::Declared> { \
     using Type = Theirs;              \
   }
+// NOLINTBEGIN(bugprone-sizeof-expression): a pointer's own size is what is meant
 #define SAME_FIELD(Declared, field, their_field)                                                \
   static_assert(offsetof(hip::Declared, field) == offsetof(Real<hip::Declared>, their_field) && \
                 sizeof(hip::Declared::field) == sizeof(Real<hip::Declared>::their_field))
@@ -128,6 +129,8 @@ constexpr bool passes_as() {
   return std::is_integral_v<Declared> && sizeof(Declared) == sizeof(Theirs) &&
          (std::is_enum_v<Theirs> || std::is_integral_v<Theirs>);
 }
+
+// NOLINTEND(bugprone-sizeof-expression)
 
 template <class Result, class... Declared, class TheirResult, class... Theirs>
 const char* verdict(const char* /*symbol*/, Result (* /*declared*/)(Declared...),

@@ -188,7 +188,7 @@ HIP_CALL(hipGraphInstantiateWithFlags, (CUgraphExec* out, CUgraph graph, unsigne
          cuGraphInstantiateWithFlags(out, graph, flags))
 HIP_CALL(hipGraphExecUpdate, (CUgraphExec executable, CUgraph graph, CUgraphNode*, int*),
          cuGraphExecUpdate(executable, graph, nullptr))
-HIP_CALL(hipGraphLaunch, (CUgraphExec executable, CUstream stream), cuGraphLaunch(executable, stream))
+HIP_CALL(hipGraphLaunch, (CUgraphExec executable, CUstream stream), sim::launch_graph(executable, stream))
 HIP_CALL(hipGraphDestroy, (CUgraph graph), cuGraphDestroy(graph))
 HIP_CALL(hipGraphExecDestroy, (CUgraphExec executable), cuGraphExecDestroy(executable))
 HIP_CALL(hipGraphGetNodes, (CUgraph graph, CUgraphNode* nodes, size_t* count), cuGraphGetNodes(graph, nodes, count))

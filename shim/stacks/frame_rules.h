@@ -1,0 +1,44 @@
+// How to step from a frame to its caller's, read from the tables that C++ exceptions use.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace gputap::shim {
+
+// Offsets are in words. The two saved values are relative to the caller's stack pointer.
+struct FrameRule {
+  enum Base : uint64_t { stack_pointer = 1, frame_pointer, outermost, unusual };
+
+  Base base : 4;                   // what the caller's stack pointer is counted from
+  int64_t size : 20 = 0;           // and how far
+  int64_t saved_return : 20 = 0;   // where the return address is
+  int64_t saved_pointer : 20 = 0;  // where the caller's frame pointer is; 0 if it is still in its register
+};
+
+// Of the frame that this address returns into. Code with no table is outermost.
+FrameRule read_frame_rule(void* return_address);
+
+// Stores the return addresses of the function that it is inlined into and of its callers, and says how many.
+// Unset if a frame is unusual, as a signal's is.
+template <class RuleOf>
+[[gnu::always_inline]] inline std::optional<size_t> follow_frame_rules(std::span<void*> addresses, RuleOf rule_of) {
+  void* address = __builtin_return_address(0);
+  auto* const* stack = static_cast<void* const*>(__builtin_dwarf_cfa());
+  void* frame = *static_cast<void**>(__builtin_frame_address(0));
+  size_t count = 0;
+  while (address != nullptr && count < addresses.size()) {
+    addresses[count++] = address;
+    const FrameRule rule = rule_of(address);
+    if (rule.base == FrameRule::outermost) break;
+    void* const* callers = (rule.base == FrameRule::frame_pointer ? static_cast<void**>(frame) : stack) + rule.size;
+    if (rule.base == FrameRule::unusual || callers <= stack) return std::nullopt;
+    stack = callers;
+    address = stack[rule.saved_return];
+    if (rule.saved_pointer != 0) frame = stack[rule.saved_pointer];
+  }
+  return count;
+}
+
+}  // namespace gputap::shim

@@ -20,10 +20,6 @@ struct HelperStart {
   Handover* handover;
 };
 
-void let_go(Handover* handover) {
-  if (handover->holders.fetch_sub(1) == 1) delete handover;
-}
-
 void* run_helper(void* data) {
   const HelperStart start = *static_cast<HelperStart*>(data);
   delete static_cast<HelperStart*>(data);
@@ -52,18 +48,8 @@ HelperStart* prepare_helper(void* (*routine)(void*), void* argument) {
 
 }  // namespace
 
-void begin_group() {
-  static constinit std::atomic<uint32_t> last_number{0};
-  context.group = {};
-  while (context.group.number == 0) context.group.number = last_number.fetch_add(1, std::memory_order_relaxed) + 1;
-}
-
-void end_group(wire::Leave& leave) {
-  const Group& group = context.group;
-  leave.helpers = group.helpers;
-  leave.launches = group.handover != nullptr ? group.handover->launches.load() : group.launches;
-  if (group.handover != nullptr) let_go(group.handover);
-  context.group = {};
+void let_go(Handover* handover) {
+  if (handover->holders.fetch_sub(1) == 1) delete handover;
 }
 
 extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* newthread, const pthread_attr_t* attr,

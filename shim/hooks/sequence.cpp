@@ -1,15 +1,9 @@
 #include "shim/hooks/sequence.h"
 
-#include <vector>
-
 #include "shim/process/guest.h"
 
 namespace gputap::shim {
 namespace {
-
-// A lone operation needs no allocation, and a group's list is freed at its end, so threads leave nothing behind.
-constinit thread_local Sequence first_taken{};
-constinit thread_local std::vector<Sequence>* more_taken = nullptr;
 
 void give_back(const Sequence& sequence) { sequence.advance(*sequence.counter(), -1); }
 
@@ -26,31 +20,30 @@ uint64_t* Sequence::counter() const {
                                                     : nullptr;
 }
 
-std::optional<uint64_t> take_seq(Sequence sequence) try {
+std::optional<uint64_t> take_any_seq(Sequence sequence) try {
   uint64_t* counter = sequence.counter();
   if (counter == nullptr) return std::nullopt;
-  if (first_taken.communicator == nullptr) {
-    first_taken = sequence;
+  if (taken_seqs.first.communicator == nullptr) {
+    taken_seqs.first = sequence;
   } else {
     const KeepErrno keep_errno;
-    if (more_taken == nullptr) more_taken = new std::vector<Sequence>;
-    more_taken->push_back(sequence);
+    if (taken_seqs.more == nullptr) taken_seqs.more = new std::vector<Sequence>;
+    taken_seqs.more->push_back(sequence);
   }
   return sequence.advance(*counter, 1);
 } catch (const std::bad_alloc&) {
   return std::nullopt;
 }
 
-void settle_seqs(bool ran) {
-  if (!ran && first_taken.communicator != nullptr) give_back(first_taken);
-  first_taken.communicator = nullptr;
-  if (more_taken == nullptr) return;
+void settle_any_seqs(bool ran) {
+  if (!ran && taken_seqs.first.communicator != nullptr) give_back(taken_seqs.first);
+  if (taken_seqs.more == nullptr) return;
   const KeepErrno keep_errno;
-  for (const Sequence& sequence : *more_taken) {
+  for (const Sequence& sequence : *taken_seqs.more) {
     if (!ran) give_back(sequence);
   }
-  delete more_taken;
-  more_taken = nullptr;
+  delete taken_seqs.more;
+  taken_seqs.more = nullptr;
 }
 
 }  // namespace gputap::shim

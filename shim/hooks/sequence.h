@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "shim/hooks/communicator.h"
 #include "shim/wire/api.h"
@@ -33,9 +34,27 @@ struct Sequence {
   }
 };
 
-std::optional<uint64_t> take_seq(Sequence sequence);
+// What this thread's group has taken. A lone operation needs no allocation, and the list is freed at the group's end,
+// so threads leave nothing behind.
+struct TakenSeqs {
+  Sequence first;
+  std::vector<Sequence>* more;
+};
+inline constinit thread_local TakenSeqs taken_seqs{};
+
+std::optional<uint64_t> take_any_seq(Sequence sequence);
+void settle_any_seqs(bool ran);
+
+inline std::optional<uint64_t> take_seq(Sequence sequence) {
+  if (!wire::is_collective(sequence.role) || taken_seqs.first.communicator != nullptr) return take_any_seq(sequence);
+  taken_seqs.first = sequence;
+  return sequence.advance(sequence.communicator->collectives, 1);
+}
 
 // At the end of this thread's group. Operations that NCCL dropped give their numbers back.
-void settle_seqs(bool ran);
+inline void settle_seqs(bool ran) {
+  if (!ran || taken_seqs.more != nullptr) settle_any_seqs(ran);
+  taken_seqs.first.communicator = nullptr;
+}
 
 }  // namespace gputap::shim

@@ -13,9 +13,9 @@ from statistics import median
 
 FRAMES = 30
 BATCH_CALLS = 1000
-PROCESSES_EACH = 3
+PROCESSES_EACH = 6
 WARM_UP_ROUNDS = 5
-ROUNDS = 60
+ROUNDS = 40
 
 
 def nest(function, frames):
@@ -68,7 +68,7 @@ def compare(shim, folder):
         worker.communicate()
     bare, log = median(added.pop("bare")), median(added["NCCL's log"])
     for name, samples in added.items():
-        print(f"  {name:34} {median(samples):6.0f} ns  {median(samples) / log:5.2f}x the log")
+        print(f"  {name:34} {median(samples):6.0f} ns  {median(samples) / log:5.3f}x the log")
     print(f"  (a bare call takes {bare:.0f} ns; medians of {ROUNDS * PROCESSES_EACH} batches of {BATCH_CALLS})")
 
 

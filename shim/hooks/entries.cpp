@@ -49,7 +49,10 @@ struct Entry<api, Result (*)(Arguments...)> {
 
   static Result exported(Arguments... arguments) {
     void* target = export_target(kRow, __builtin_return_address(0));
-    return target != nullptr ? call(arguments..., target) : not_found<Result>();
+    if (target == nullptr) [[unlikely]] {
+      return not_found<Result>();
+    }
+    return call(arguments..., target);
   }
 
   template <size_t kThunk>
@@ -80,12 +83,12 @@ void* thunk_address(size_t row, size_t thunk) {
   }
 }
 
-// A template cannot take an exported C name, so each export is one jump to its instance.
-#define HOOK(id, symbol, role, version, signature)                                                   \
-  extern "C" [[gnu::used, gnu::visibility("hidden")]] constinit const signature gputap_export_##id = \
-      &Entry<wire::Api::symbol##_hook, signature>::exported;                                         \
-  asm(GPUTAP_FUNCTION(#symbol, GPUTAP_JUMP("gputap_export_" #id)));
+// Never called. A template cannot take an exported C name, so each export is an alias of its instance.
+[[gnu::used]] void define_exports() {
+#define HOOK(id, symbol, role, version, signature) \
+  GPUTAP_ALIAS(#symbol, (&Entry<wire::Api::symbol##_hook, signature>::exported));
 #include "shim/wire/hooks.def"
 #undef HOOK
+}
 
 }  // namespace gputap::shim

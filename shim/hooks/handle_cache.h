@@ -20,7 +20,10 @@ class HandleCache {
         if (entry == last) return 0;
       }
     const uint64_t value = entry->value.load(std::memory_order_acquire);
-    return entry->handle.load(std::memory_order_relaxed) == handle ? value : 0;  // or it was replaced meanwhile
+    if (entry->handle.load(std::memory_order_relaxed) != handle) [[unlikely]] {
+      return 0;  // it was replaced meanwhile
+    }
+    return value;
   }
 
   void put(uint64_t handle, uint64_t value) {

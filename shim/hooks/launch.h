@@ -10,10 +10,8 @@ namespace gputap::shim {
 // Fills in all that is known before the call, a field at a time so that no byte is stored twice.
 [[gnu::always_inline]] inline void begin_launch(wire::Launch& launch, wire::Api api, const LaunchShape& shape,
                                                 uint64_t stream, uint64_t kernel, wire::CallSlot& slot) {
-  launch.header.kind = wire::Kind::launch;
-  launch.header.flags = 0;
-  launch.header.api = api;
-  launch.header.size = sizeof launch;
+  const wire::Header header{wire::Kind::launch, 0, api, sizeof launch};
+  memcpy(static_cast<void*>(&launch.header), &header, offsetof(wire::Header, time));
   launch.kernel = kernel;
   launch.stream = stream;
   launch.grid = {shape.grid[0], shape.grid[1], shape.grid[2]};
@@ -71,8 +69,10 @@ template <wire::Api api, class Result, class... Arguments>
   auto* const place = writer.reserve<wire::Launch>();
   const LaunchShape shape = Driver::shape_of(arguments...);
   const uint64_t kernel = known_kernel_id(shape.kernel.handle);
-  if (place == nullptr || (kernel & kComputeKernel) == 0 || context.in_driver || context.in_library ||
-      Driver::open_captures.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+  const bool is_ordinary = place != nullptr && (kernel & kComputeKernel) != 0 && !context.in_driver &&
+                           !context.in_library && Driver::open_captures.load(std::memory_order_relaxed) == 0;
+  // Stronger than [[unlikely]], which leaves the jumps on the common path.
+  if (__builtin_expect_with_probability(static_cast<long>(is_ordinary), 1, 0.9999) == 0) {
     return trace_any_launch<api>(real, arguments...);
   }
   context.in_driver = true;

@@ -1,18 +1,18 @@
-// The few instructions that C++ cannot express: exports that leave by a jump, so that the callee sees the real caller.
+// The few instructions that C++ cannot express: exported aliases, and exports that leave by a jump.
 #pragma once
 
 #define GPUTAP_FUNCTION(name, body)                                                                              \
   ".pushsection .text\n.globl " name "\n.type " name ", %function\n.p2align 4\n" name ":\n.cfi_startproc\n" body \
   ".cfi_endproc\n.size " name ", .-" name "\n.popsection\n"
 
-// GPUTAP_JUMP(pointer) jumps to the address stored at `pointer`.
+// GPUTAP_ALIAS(name, function), inside any function, exports a function of this file under that name.
 // GPUTAP_ROUTE(router) calls router(first argument, second argument, return address), which returns {result, next}.
 // It then jumps to `next` with the original arguments, or returns `result` if `next` is null.
 #if defined(__x86_64__)
 
 constexpr const char* kOldestGlibcVersion = "GLIBC_2.2.5";
 
-#define GPUTAP_JUMP(pointer) "endbr64\n jmp *" pointer "(%rip)\n"
+#define GPUTAP_ALIAS(name, function) asm(".globl " name "\n.set " name ", %c0" : : "i"(function))
 #define GPUTAP_ROUTE(router)                 \
   "endbr64\n"                                \
   "mov (%rsp), %rdx\n"                       \
@@ -29,8 +29,8 @@ constexpr const char* kOldestGlibcVersion = "GLIBC_2.2.5";
 
 constexpr const char* kOldestGlibcVersion = "GLIBC_2.17";
 
+#define GPUTAP_ALIAS(name, function) asm(".globl " name "\n.set " name ", %0" : : "S"(function))
 // "hint 34" is "bti c", in a spelling that older assemblers take.
-#define GPUTAP_JUMP(pointer) "hint 34\n adrp x16, " pointer "\n ldr x16, [x16, :lo12:" pointer "]\n br x16\n"
 #define GPUTAP_ROUTE(router)                                                                        \
   "hint 34\n"                                                                                       \
   "stp x29, x30, [sp, -32]!\n .cfi_def_cfa_offset 32\n .cfi_offset 29, -32\n .cfi_offset 30, -24\n" \

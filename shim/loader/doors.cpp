@@ -82,7 +82,7 @@ void* bind_caller(size_t row, const void* caller) {
   const ShimLock lock;
   std::atomic<const Binding*>& bindings = doors[row].bindings;
   const auto* binding = new (std::nothrow)
-      Binding{object ? object->begin : page, object ? object->end : page + 4096, target, bindings.load()};
+      Binding{object ? object->begin : page, object ? object->end - object->begin : 4096, target, bindings.load()};
   if (binding != nullptr) bindings.store(binding, std::memory_order_release);
   has_doors_in_use.store(true);
   return target;

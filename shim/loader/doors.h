@@ -14,10 +14,10 @@ namespace gputap::shim {
 
 constexpr size_t kThunksPerHook = 4;
 
-// Calls from the code in [begin, end) go to `target`. Immutable once published.
+// Calls from the code in [begin, begin + size) go to `target`. Immutable once published.
 struct Binding {
   uintptr_t begin;
-  uintptr_t end;
+  uintptr_t size;
   void* target;
   const Binding* next;
 };
@@ -28,7 +28,7 @@ struct Door {
 };
 
 // By row of wire::kApis.
-extern constinit std::array<Door, wire::kApis.size()> doors;
+[[gnu::visibility("hidden")]] extern constinit std::array<Door, wire::kApis.size()> doors;
 void* thunk_address(size_t row, size_t thunk);
 
 // What `caller` would have reached under this name without the shim, or null. May change dlerror.
@@ -38,10 +38,14 @@ void* bind_caller(size_t row, const void* caller);
 
 inline void* export_target(size_t row, const void* caller) {
   const auto address = reinterpret_cast<uintptr_t>(caller);
-  for (const Binding* at = doors[row].bindings.load(std::memory_order_acquire); at != nullptr; at = at->next) {
-    if (address >= at->begin && address < at->end) return at->target;
+  const Binding* at = doors[row].bindings.load(std::memory_order_acquire);
+  while (at != nullptr && address - at->begin >= at->size) [[unlikely]] {
+      at = at->next;
+    }
+  if (at == nullptr) [[unlikely]] {
+    return bind_caller(row, caller);
   }
-  return bind_caller(row, caller);
+  return at->target;
 }
 
 // A pointer that traces and then calls `real`; or `real` itself, if tracing is off or it needs no wrapping.
@@ -51,7 +55,7 @@ void* wrap(size_t row, void* real);
 void* find_helper(const char* symbol, const void* sibling);
 
 // Changes when a library is unloaded or a context ends, after which cached pointers and handles may dangle.
-extern constinit std::atomic<uint32_t> unload_epoch;
+[[gnu::visibility("hidden")]] extern constinit std::atomic<uint32_t> unload_epoch;
 
 // The next dlsym, which may be another tool's.
 void* real_dlsym(void* handle, const char* symbol);

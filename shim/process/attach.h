@@ -20,7 +20,7 @@ struct Process {
   std::atomic<uint32_t> epoch{1};
 };
 
-extern constinit Process process;
+[[gnu::visibility("hidden")]] extern constinit Process process;
 
 // Whether this process is traced. The first call decides, and says why if it cannot be.
 bool attach();

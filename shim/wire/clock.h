@@ -16,13 +16,16 @@ inline int64_t clock_ns(clockid_t clock) {
   return now.tv_sec * kNsPerSecond + now.tv_nsec;
 }
 
+// Out of line, so that the TSC's path keeps its registers.
+[[gnu::noinline, gnu::cold]] inline uint64_t monotonic_ticks() { return clock_ns(CLOCK_MONOTONIC); }
+
 inline uint64_t read_ticks([[maybe_unused]] TickSource source) {
 #ifdef __x86_64__
   if (source == TickSource::tsc) [[likely]] {
     return __builtin_ia32_rdtsc();
   }
 #endif
-  return clock_ns(CLOCK_MONOTONIC);
+  return monotonic_ticks();
 }
 
 struct ClockSample {

@@ -151,7 +151,7 @@ TEST_CASE("daemon threads that are taking stacks as Python exits do not crash it
     CAPTURE(python);
     CHECK(Sandbox().output_of("GPUTAP_COLLECTOR=external PYTHONMALLOC=debug traced " + python +
                               " \"$PY\"/daemon_exit.py \"$BUILD\"/plugins/liblaunch_loop.so") ==
-          "all threads went on\n");
+          "the others launched during shutdown\nall threads went on\n");
   }
 }
 

@@ -1,4 +1,4 @@
-// Threads that launch without the GIL, and a signal that holds each wherever it is until Python has shut down.
+// Threads that launch without the GIL, and a signal that holds half of them where they are until Python has shut down.
 #include <pthread.h>
 
 #include <array>
@@ -31,12 +31,13 @@ void hold(int /*signal*/) {
   for (int waited = 0; !has_python_ended && waited < kMostHeldMilliseconds; ++waited) nanosleep(&millisecond, nullptr);
 }
 
+void await_launch(const Looper& looper) {
+  for (const int before = looper.launches; looper.launches < before + 2;) std::this_thread::yield();
+}
+
 void see_each_launch_again() {
   has_python_ended = true;
-  for (int index = 0; index < running; ++index) {
-    const int before = loopers[index].launches;
-    while (loopers[index].launches < before + 2) std::this_thread::yield();
-  }
+  for (int index = 0; index < running; ++index) await_launch(loopers[index]);
   say("all threads went on");
 }
 
@@ -55,6 +56,11 @@ extern "C" void await_threads(int count) {
 
 extern "C" void hold_threads() {
   EXPECT(signal(SIGUSR1, hold) != SIG_ERR && atexit(see_each_launch_again) == 0);
-  for (int index = 0; index < running; ++index) pthread_kill(loopers[index].thread, SIGUSR1);
-  while (held < running) std::this_thread::yield();
+  for (int index = 0; index < running; index += 2) pthread_kill(loopers[index].thread, SIGUSR1);
+  while (held < running / 2) std::this_thread::yield();
+}
+
+extern "C" void await_other_threads() {
+  for (int index = 1; index < running; index += 2) await_launch(loopers[index]);
+  say("the others launched during shutdown");
 }

@@ -7,7 +7,7 @@
 #include <array>
 #include <csignal>
 #include <functional>
-#include <mutex>
+#include <future>
 #include <random>
 #include <thread>
 
@@ -69,10 +69,7 @@ void in_sort(Next next) {
   qsort_r(items.data(), items.size(), 1, compare, &copy);
 }
 
-void in_once(Next next) {
-  std::once_flag flag;
-  std::call_once(flag, next);
-}
+void in_future(Next next) { std::async(std::launch::deferred, next).get(); }
 
 void in_thread(Next next) { std::thread(next).join(); }
 
@@ -82,7 +79,7 @@ constexpr std::array kFrames{in_fixed_frame<8, 8>,
                              in_growing_frame,
                              in_try_block,
                              in_sort,
-                             in_once,
+                             in_future,
                              in_thread};
 
 }  // namespace

@@ -32,7 +32,7 @@ struct TextLayout {
 
   // After an empty line.
   template <class Row, class Cells>
-  std::string render(Table table, const std::vector<Row>& rows, size_t most, Cells cells_of) const {
+  [[nodiscard]] std::string render(Table table, const std::vector<Row>& rows, size_t most, Cells cells_of) const {
     const size_t shown = rows_shown(rows.size(), most);
     for (size_t row = 0; row < shown; ++row) table.add(cells_of(rows[row]));
     return "\n" + table.render(everything ? SIZE_MAX : width) + rest(rows.size() - shown);

@@ -109,7 +109,9 @@ SAME_FIELD(DriverLaunchConfig, grid.x, gridDimX);
 SAME_FIELD(DriverLaunchConfig, block.x, blockDimX);
 SAME_FIELD(DriverLaunchConfig, shared_bytes, sharedMemBytes);
 SAME_FIELD(DriverLaunchConfig, stream, hStream);
+#endif
 
+#if HIP_VERSION_MAJOR * 100 + HIP_VERSION_MINOR >= 507
 COUNTERPART(FunctionLaunchParams, hipFunctionLaunchParams);
 static_assert(sizeof(hip::FunctionLaunchParams) == sizeof(hipFunctionLaunchParams));
 SAME_FIELD(FunctionLaunchParams, function, function);

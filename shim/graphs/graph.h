@@ -33,6 +33,12 @@ struct Graph {
   size_t indexed = 0;
   bool has_unnamed_nodes = false;
   bool is_partial = false;
+
+  // After nodes have been removed.
+  void forget_index() {
+    by_handle.clear();
+    indexed = 0;
+  }
 };
 
 struct Executable {

@@ -226,7 +226,7 @@ void remove_operations(uint32_t group) {
         const auto* operation = std::get_if<CapturedOperation>(&node.work);
         return operation != nullptr && operation->record.group == group;
       });
-      if (removed > 0) live.graph->by_handle.clear(), live.graph->indexed = 0;
+      if (removed > 0) live.graph->forget_index();
     }
   });
 }
@@ -272,8 +272,7 @@ void remove_node(uint64_t handle) {
     edit_node(registry, 0, handle, [&](Graph& graph, GraphNode& node) {
       doubt_if_in_group(graph, node);
       graph.nodes.erase(graph.nodes.begin() + (&node - graph.nodes.data()));
-      graph.by_handle.clear();
-      graph.indexed = 0;
+      graph.forget_index();
       return true;
     });
   });

@@ -3,7 +3,6 @@
 //   device(stream, accepted, sibling)   the ordinal that a launch went to, or -1
 //   capture_of(stream, sibling)         the graph that a stream is capturing into
 //   captures(api)                       whether that call, on a capturing stream, adds to the graph and does not run
-//   kernel_name(handle, sibling)        of a kernel that the driver has just accepted
 //   shape_of(arguments...)              of any of its launch calls
 //   contents_of(parameters)             of a graph's node
 //

@@ -6,18 +6,13 @@
 
 #include "shim/loader/arch.h"
 #include "shim/loader/doors.h"
+#include "shim/loader/early_text.h"
 #include "shim/loader/objects.h"
 #include "shim/process/guest.h"
 #include "shim/ranges/nvtx.h"
 
 namespace gputap::shim {
 namespace {
-
-// By hand, since a sanitizer looks up the C library's string functions before they work.
-bool starts_with(const char* text, const char* prefix) {
-  while (*prefix != '\0' && *text == *prefix) ++text, ++prefix;
-  return *prefix == '\0';
-}
 
 std::optional<size_t> hooked_row(const char* symbol) {
   const auto has_prefix = [&](auto... prefixes) { return (starts_with(symbol, prefixes) || ...); };
@@ -51,7 +46,7 @@ struct Route {
 
 extern "C" [[gnu::used]] Route gputap_route_dlsym(void* handle, const char* symbol, const void* caller) {
   if (symbol == nullptr) return {nullptr, real_dlsym_address()};
-  if (starts_with(symbol, kNvtxInitializer) && starts_with(kNvtxInitializer, symbol) && handle != RTLD_NEXT) {
+  if (same_text(symbol, kNvtxInitializer) && handle != RTLD_NEXT) {
     void* found = real_dlsym(handle, symbol);
     if (found == nullptr || !own_object().contains(found)) return {share_nvtx_with(found), nullptr};
     // Only NVTX, which has opened the shim by name, is meant to find the shim's.

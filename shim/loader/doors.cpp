@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <new>
-
 #include "shim/hooks/kernel_names.h"
 #include "shim/loader/arch.h"
 #include "shim/loader/objects.h"
@@ -77,13 +75,7 @@ void* bind_caller(size_t row, const void* caller) {
     if (!said.test_and_set()) notice("%s was called, but no loaded library defines it; it returns an error", symbol);
     return nullptr;
   }
-  const std::optional<LoadedObject> object = object_at(caller);
-  const uintptr_t page = reinterpret_cast<uintptr_t>(caller) & ~uintptr_t{4095};  // for generated code
-  const ShimLock lock;
-  std::atomic<const Binding*>& bindings = doors[row].bindings;
-  const auto* binding = new (std::nothrow)
-      Binding{object ? object->begin : page, object ? object->end - object->begin : 4096, target, bindings.load()};
-  if (binding != nullptr) bindings.store(binding, std::memory_order_release);
+  doors[row].bindings.add(caller, target);
   has_doors_in_use.store(true);
   return target;
 }
@@ -120,8 +112,7 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   const uint64_t unloads = unload_count();
   const int result = real_dlclose(handle);
   if (unload_count() != unloads) {
-    // The old bindings are leaked, since other threads may be reading them.
-    for (Door& door : doors) door.bindings.store(nullptr);
+    for (Door& door : doors) door.bindings.clear();
     unload_epoch.fetch_add(1);
     forget_kernel_ids();
   }

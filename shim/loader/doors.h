@@ -8,22 +8,15 @@
 #include <atomic>
 #include <cstdint>
 
+#include "shim/loader/bindings.h"
 #include "shim/wire/api.h"
 
 namespace gputap::shim {
 
 constexpr size_t kThunksPerHook = 4;
 
-// Calls from the code in [begin, begin + size) go to `target`. Immutable once published.
-struct Binding {
-  uintptr_t begin;
-  uintptr_t size;
-  void* target;
-  const Binding* next;
-};
-
 struct Door {
-  std::atomic<const Binding*> bindings;
+  Bindings bindings;  // by caller
   std::array<std::atomic<void*>, kThunksPerHook> targets;
 };
 
@@ -37,15 +30,11 @@ void* lookup_past_shim(const char* symbol, const void* caller);
 void* bind_caller(size_t row, const void* caller);
 
 inline void* export_target(size_t row, const void* caller) {
-  const auto address = reinterpret_cast<uintptr_t>(caller);
-  const Binding* at = doors[row].bindings.load(std::memory_order_acquire);
-  while (at != nullptr && address - at->begin >= at->size) [[unlikely]] {
-      at = at->next;
-    }
-  if (at == nullptr) [[unlikely]] {
+  const Binding* known = doors[row].bindings.find(caller);
+  if (known == nullptr) [[unlikely]] {
     return bind_caller(row, caller);
   }
-  return at->target;
+  return known->target;
 }
 
 // A pointer that traces and then calls `real`; or `real` itself, if tracing is off or it needs no wrapping.

@@ -4,14 +4,10 @@
 
 #include <algorithm>
 
+#include "shim/loader/early_text.h"
+
 namespace gputap::shim {
 namespace {
-
-// Not strcmp, which a sanitizer may have replaced and not yet set up.
-bool same_text(const char* left, const char* right) {
-  while (*left != '\0' && *left == *right) ++left, ++right;
-  return *left == *right;
-}
 
 class SymbolTable {
  public:

@@ -24,6 +24,11 @@ struct LoadedObject {
   [[nodiscard]] bool contains(const void* address) const { return contains(reinterpret_cast<uintptr_t>(address)); }
   // The default version of a function that this object defines, or null.
   [[nodiscard]] void* function(const char* symbol) const;
+  // Sets `pointer` to that function, and says whether there is one.
+  template <class Function>
+  bool bind(Function& pointer, const char* symbol) const {
+    return (pointer = reinterpret_cast<Function>(function(symbol))) != nullptr;
+  }
   [[nodiscard]] void* variable(const char* symbol) const;
   // Raw bytes; empty if it has none.
   [[nodiscard]] std::string_view build_id() const;

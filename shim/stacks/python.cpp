@@ -51,17 +51,15 @@ const PythonLayout* layout_of(std::string_view number, bool is_free_threaded) {
 }
 
 const Interpreter* examine(const LoadedObject& library, uint32_t epoch) {
-  const auto bind = [&]<class Function>(Function& function, const char* symbol) {
-    return (function = reinterpret_cast<Function>(library.function(symbol))) != nullptr;
-  };
   const std::string_view version = reinterpret_cast<const char* (*)()>(library.function("Py_GetVersion"))();
   Interpreter made{epoch, library, std::string(version.substr(0, version.find(' ')))};
   made.code_type = static_cast<Object>(library.variable("PyCode_Type"));
   const PythonLayout* layout = layout_of(made.version, version.find("free-threading") != std::string_view::npos);
-  if (layout != nullptr && made.code_type != nullptr && bind(made.this_thread, "PyGILState_GetThisThreadState") &&
-      bind(made.line_at, "PyCode_Addr2Line") &&
-      (bind(made.is_finalizing, "Py_IsFinalizing") || bind(made.is_finalizing, "_Py_IsFinalizing")) &&
-      (layout->minor < 12 || bind(made.offset_in_frame, "PyUnstable_InterpreterFrame_GetLasti"))) {
+  if (layout != nullptr && made.code_type != nullptr &&
+      library.bind(made.this_thread, "PyGILState_GetThisThreadState") &&
+      library.bind(made.line_at, "PyCode_Addr2Line") &&
+      (library.bind(made.is_finalizing, "Py_IsFinalizing") || library.bind(made.is_finalizing, "_Py_IsFinalizing")) &&
+      (layout->minor < 12 || library.bind(made.offset_in_frame, "PyUnstable_InterpreterFrame_GetLasti"))) {
     made.layout = layout;
   }
   return new Interpreter(std::move(made));

@@ -54,14 +54,11 @@ int register_at_exit(void* /*data*/) {
 void guard_python_exit(const LoadedObject& python) {
   static constinit std::atomic<uintptr_t> guarded{0};
   if (guarded.exchange(python.begin) == python.begin) return;
-  const auto bind = [&]<class Function>(Function& function, const char* symbol) {
-    return (function = reinterpret_cast<Function>(python.function(symbol))) != nullptr;
-  };
-  const bool is_bound = bind(api.is_initialized, "Py_IsInitialized") &&
-                        bind(api.add_pending_call, "Py_AddPendingCall") && bind(api.import, "PyImport_ImportModule") &&
-                        bind(api.new_function, "PyCFunction_NewEx") && bind(api.call_method, "PyObject_CallMethod") &&
-                        bind(api.build_value, "Py_BuildValue") && bind(api.release, "Py_DecRef") &&
-                        bind(api.clear_error, "PyErr_Clear");
+  const bool is_bound =
+      python.bind(api.is_initialized, "Py_IsInitialized") && python.bind(api.add_pending_call, "Py_AddPendingCall") &&
+      python.bind(api.import, "PyImport_ImportModule") && python.bind(api.new_function, "PyCFunction_NewEx") &&
+      python.bind(api.call_method, "PyObject_CallMethod") && python.bind(api.build_value, "Py_BuildValue") &&
+      python.bind(api.release, "Py_DecRef") && python.bind(api.clear_error, "PyErr_Clear");
   if (!is_bound || api.is_initialized() == 0 || api.add_pending_call(register_at_exit, nullptr) != 0) guarded.store(0);
 }
 

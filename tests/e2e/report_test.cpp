@@ -18,7 +18,7 @@ void check_refused(const Sandbox& box, const std::string& trace, const std::stri
 
 }  // namespace
 
-TEST_CASE("the demo job's report has its collectives by kind, size and communicator") {
+TEST_CASE("a training job's report has its collectives by kind, size and communicator") {
   const Sandbox box;
   box.output_of("traced train_job 4");
   const Json report = box.report();

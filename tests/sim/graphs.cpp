@@ -13,6 +13,7 @@ std::mutex mutex;
 auto& graphs = *new std::deque<Graph>;
 
 Graph& graph_at(const void* handle) { return *static_cast<Graph*>(const_cast<void*>(handle)); }
+bool is_live(const void* handle) { return handle != nullptr && graph_at(handle).is_live; }
 Node& node_at(CUgraphNode handle) { return *reinterpret_cast<Node*>(handle); }
 
 Node child_node(const Graph& child);
@@ -65,7 +66,7 @@ void run(const Graph& graph, CUstream stream) {
 }
 
 CUresult destroy(const void* handle) {
-  if (handle == nullptr || !graph_at(handle).is_live) return CUDA_ERROR_INVALID_VALUE;
+  if (!is_live(handle)) return CUDA_ERROR_INVALID_VALUE;
   Graph dead{.is_live = false};
   const std::lock_guard lock(mutex);
   std::swap(graph_at(handle), dead);
@@ -99,7 +100,7 @@ Graph& new_graph() {
 }
 
 CUresult launch_graph(CUgraphExec executable, CUstream stream) {
-  if (executable == nullptr || !graph_at(executable).is_live) return CUDA_ERROR_INVALID_VALUE;
+  if (!is_live(executable)) return CUDA_ERROR_INVALID_VALUE;
   log_call("cuGraphLaunch", stream);
   if (is_logging() || graph_at(executable).has_callbacks) run(graph_at(executable), stream);
   return CUDA_SUCCESS;
@@ -128,7 +129,7 @@ CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpd
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  if (executable == nullptr || !graph_at(executable).is_live) return CUDA_ERROR_INVALID_VALUE;
+  if (!is_live(executable)) return CUDA_ERROR_INVALID_VALUE;
   CUresult result = CUDA_SUCCESS;
   if (is_capturing(stream) && add_to_capture(stream, child_node(graph_at(executable)), result)) return result;
   return launch_graph(executable, stream);

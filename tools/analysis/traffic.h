@@ -15,8 +15,6 @@ struct Totals {
   uint64_t kernels = 0;
   std::optional<uint64_t> bytes;  // only NCCL's calls say how much they move
 
-  bool operator==(const Totals&) const = default;
-
   void add(const Totals& more, uint64_t times = 1) {
     calls += more.calls * times;
     calls_without_kernel += more.calls_without_kernel * times;

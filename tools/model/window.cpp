@@ -86,17 +86,19 @@ void narrow(Trace& trace, const Window& window) {
 
 void require_range(const Trace& trace, std::string_view option, const std::string& pattern) {
   std::set<std::string> names;
-  bool is_found = false;
   bool has_losses = false;
-  for (const auto& process : trace.processes) {
-    process->read([&](const Event& event) {
-      has_losses = has_losses || std::holds_alternative<Loss>(event);
-      const auto* start = is_found ? nullptr : std::get_if<RangeStart>(&event);
-      if (start == nullptr) return;
-      is_found = range_matches(pattern, start->name);
-      if (names.size() <= kMostListedNames) names.insert(fmt::format("\"{}\"", without_counter(start->name)));
-    });
-    if (is_found) return;
+  struct Found : std::exception {};  // ends the reading, which the command is about to do again
+  const auto look_at = [&](const Event& event) {
+    has_losses = has_losses || std::holds_alternative<Loss>(event);
+    const auto* start = std::get_if<RangeStart>(&event);
+    if (start == nullptr) return;
+    if (range_matches(pattern, start->name)) throw Found();
+    if (names.size() <= kMostListedNames) names.insert(fmt::format("\"{}\"", without_counter(start->name)));
+  };
+  try {
+    for (const auto& process : trace.processes) process->read(look_at);
+  } catch (const Found&) {
+    return;
   }
   const bool is_narrowed = !trace.narrowed_to.empty();
   const std::string others =

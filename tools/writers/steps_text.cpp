@@ -39,15 +39,17 @@ struct Spread {
 // The steps, or the graphs, that are shown as one.
 class Group {
  public:
+  std::string name;
+
   // `times` is how often this process did that work.
   void add(const model::Process* process, const analysis::Work& work, uint64_t times) {
     uint64_t& most = most_times_by_run_[process->run];
     most = std::max(most, times_by_process_[process] += times);
     launches_.add(work.launches);
     for (const CollectiveRow& row : work.collectives) {
-      const auto [entry, is_new] = collectives_.try_emplace(label_of(row));
-      entry->second.calls.add(row.calls > 0 ? row.calls : row.kernels);
-      if (row.bytes) entry->second.bytes.add(*row.bytes);
+      Collective& collective = collectives_[label_of(row)];
+      collective.calls.add(row.calls > 0 ? row.calls : row.kernels);
+      if (row.bytes) collective.bytes.add(*row.bytes);
     }
   }
 
@@ -57,7 +59,7 @@ class Group {
     return total;
   }
 
-  void append_rows(const std::string& name, std::vector<Cells>& rows) const {
+  void append_rows(std::vector<Cells>& rows) const {
     const uint64_t all = launches_.steps;
     Cells first{name, with_commas(times()), launches_.text(all, with_commas)};
     for (const auto& [label, collective] : collectives_) {
@@ -94,14 +96,14 @@ std::string without_sizes(std::string_view name) {
   return kind;
 }
 
-template <class Key, class Name>
-std::string render(const std::map<Key, Group>& groups, Name name_of, const Cells& headings, const TextLayout& layout) {
-  std::vector<const std::pair<const Key, Group>*> most_often_first;
+template <class Key>
+std::string render(const std::map<Key, Group>& groups, const Cells& headings, const TextLayout& layout) {
+  std::vector<const Group*> most_often_first;
   most_often_first.reserve(groups.size());
-  for (const auto& entry : groups) most_often_first.push_back(&entry);
-  std::ranges::stable_sort(most_often_first, std::greater<>(), [](const auto* entry) { return entry->second.times(); });
+  for (const auto& [key, group] : groups) most_often_first.push_back(&group);
+  std::ranges::stable_sort(most_often_first, std::greater<>(), &Group::times);
   std::vector<Cells> rows;
-  for (const auto* entry : most_often_first) entry->second.append_rows(name_of(entry->first), rows);
+  for (const Group* group : most_often_first) group->append_rows(rows);
   const Table table({{headings[0], left},
                      {headings[1], right},
                      {"launches", right},
@@ -115,24 +117,22 @@ std::string render(const std::map<Key, Group>& groups, Name name_of, const Cells
 
 std::string steps_text(const analysis::Summary& summary, const TextLayout& layout) {
   std::map<std::string, Group> steps;
-  std::map<std::string, std::string> labels;  // the name itself, where all of a kind have the same
   for (const analysis::StepRow& row : summary.steps) {
     const std::string name = std::string(model::without_counter(row.name)) + (row.is_whole() ? "" : " (cut)");
     const std::string kind = without_sizes(name);
-    steps[kind].add(row.process, row, 1);
-    if (labels.try_emplace(kind, name).first->second != name) labels[kind] = kind;
+    Group& group = steps[kind];
+    group.name = group.name.empty() || group.name == name ? name : kind;  // the name itself, if all have the same
+    group.add(row.process, row, 1);
   }
-  if (!steps.empty()) {
-    return render(
-        steps, [&](const std::string& kind) { return labels[kind]; }, {"In each step", "steps"}, layout);
-  }
+  if (!steps.empty()) return render(steps, {"In each step", "steps"}, layout);
   std::map<uint64_t, Group> graphs;
   for (const analysis::GraphRow& row : summary.graphs) {
-    if (row.is_known) graphs[row.number].add(row.process, row, row.replays);
+    if (!row.is_known) continue;
+    Group& group = graphs[row.number];
+    group.name = fmt::format("graph {}", row.number);
+    group.add(row.process, row, row.replays);
   }
-  if (graphs.empty()) return "";
-  return render(
-      graphs, [](uint64_t number) { return fmt::format("graph {}", number); }, {"In each replay", "replays"}, layout);
+  return graphs.empty() ? "" : render(graphs, {"In each replay", "replays"}, layout);
 }
 
 }  // namespace gputap::writers

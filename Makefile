@@ -29,6 +29,7 @@ STORE_LIBS := -lzstd -lrt -static-libstdc++ -static-libgcc
 # Or a libelf that does not suit this libdw. An RPATH comes before that variable.
 LIBDW_FOLDER = $(realpath $(dir $(shell $(CXX) -print-file-name=libdw.so | grep /)))
 COLLECTOR_LIBS = -ldw -lelf -ldl $(LIBDW_FOLDER:%=-Wl,--disable-new-dtags,-rpath,%) $(STORE_LIBS)
+TOOL_LIBS := -lsqlite3 -lisal
 
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
 SHIM_OBJECTS := $(call objects,shim/*/*.cpp)
@@ -71,7 +72,7 @@ $(BUILD)/bin/gputap-collector: $(COLLECTOR_OBJECTS) $(STORE_OBJECTS)
 	$(STEP) $(LINK) $^ -o $@ $(COLLECTOR_LIBS)
 
 $(BUILD)/bin/gputap: $(TOOL_OBJECTS) $(STORE_OBJECTS)
-	$(STEP) $(LINK) $^ -o $@ -lsqlite3 $(STORE_LIBS)
+	$(STEP) $(LINK) $^ -o $@ $(TOOL_LIBS) $(STORE_LIBS)
 
 clean:
 	rm -rf $(BUILD)

@@ -113,4 +113,4 @@ $(BUILD)/programs/static_runtime: tests/programs/static_runtime.cu
 	$(STEP) nvcc=$$(scripts/find-nvidia nvcc); "$$nvcc" -cudart static -L"$${nvcc%/bin/nvcc}/lib" $< -o $@
 
 $(BUILD)/tests: $(TEST_OBJECTS) $(TESTED_OBJECTS)
-	$(STEP) $(LINK) $^ -o $@ -lsqlite3 $(COLLECTOR_LIBS)
+	$(STEP) $(LINK) $^ -o $@ $(TOOL_LIBS) $(COLLECTOR_LIBS)

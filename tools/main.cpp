@@ -10,8 +10,8 @@ int main(int argc, char** argv) try {
   CLI::App app("Says which collectives each of a GPU job's communication kernels ran, and why a job died.", "gputap");
   app.set_version_flag("--version", "gputap " GPUTAP_VERSION);
   app.require_subcommand(0, 1);
-  const std::array commands{add_run(app),     add_report(app), add_diagnose(app),
-                            add_explain(app), add_export(app), add_doctor(app)};
+  const std::array commands{add_run(app),      add_report(app), add_diagnose(app), add_explain(app),
+                            add_annotate(app), add_export(app), add_doctor(app)};
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

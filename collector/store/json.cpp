@@ -12,17 +12,6 @@ namespace {
 
 constexpr uint64_t kMostJsonBytes = 64U << 20;
 
-const rapidjson::Value& member(const rapidjson::Value& object, const char* key) {
-  static const rapidjson::Value kNull;
-  if (!object.IsObject()) return kNull;
-  const auto found = object.FindMember(key);
-  return found != object.MemberEnd() ? found->value : kNull;
-}
-
-bool is_ascii(std::string_view text) {
-  return std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; });
-}
-
 }  // namespace
 
 std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path) {
@@ -35,20 +24,33 @@ std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path
   return document;
 }
 
+const rapidjson::Value& member_of(const rapidjson::Value& object, const char* key) {
+  static const rapidjson::Value kNull;
+  if (!object.IsObject()) return kNull;
+  const auto found = object.FindMember(key);
+  return found != object.MemberEnd() ? found->value : kNull;
+}
+
 int64_t number_in(const rapidjson::Value& object, const char* key) {
-  const rapidjson::Value& value = member(object, key);
+  const rapidjson::Value& value = member_of(object, key);
   return value.IsInt64() ? value.GetInt64() : 0;
 }
 
 std::string_view text_in(const rapidjson::Value& object, const char* key) {
-  const rapidjson::Value& value = member(object, key);
+  const rapidjson::Value& value = member_of(object, key);
   return value.IsString() ? std::string_view(value.GetString(), value.GetStringLength()) : "";
 }
 
 rapidjson::Value::ConstArray array_in(const rapidjson::Value& object, const char* key) {
   static const rapidjson::Value kEmpty(rapidjson::kArrayType);
-  const rapidjson::Value& value = member(object, key);
+  const rapidjson::Value& value = member_of(object, key);
   return (value.IsArray() ? value : kEmpty).GetArray();
+}
+
+bool is_ascii(std::string_view text) {
+  unsigned char bits = 0;
+  for (const unsigned char byte : text) bits |= byte;
+  return bits < 0x80;
 }
 
 std::string valid_utf8(std::string_view text) {

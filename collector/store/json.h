@@ -19,11 +19,14 @@ namespace gputap::store {
 // A small file in any Unicode encoding. Null if it does not exist, and a parse error if it is not JSON.
 std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path);
 
+// A null value if there is none.
+const rapidjson::Value& member_of(const rapidjson::Value& object, const char* key);
 // An object's member, or 0, "" or an empty array if there is none of that type.
 int64_t number_in(const rapidjson::Value& object, const char* key);
 std::string_view text_in(const rapidjson::Value& object, const char* key);
 rapidjson::Value::ConstArray array_in(const rapidjson::Value& object, const char* key);
 
+bool is_ascii(std::string_view text);
 // Bytes that are not UTF-8 become U+FFFD.
 std::string valid_utf8(std::string_view text);
 

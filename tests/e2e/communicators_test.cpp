@@ -34,6 +34,7 @@ Script& use(Script& script, int comm) { return script.op({"ncclAllReduce", comm}
 
 int free_loopback_port() {
   const int fd = socket(AF_INET, SOCK_STREAM, 0);
+  if (fd < 0) throw std::runtime_error("cannot make a socket");
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
   REQUIRE(bind(fd, reinterpret_cast<sockaddr*>(&address), size) == 0);

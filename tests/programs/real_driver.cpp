@@ -50,6 +50,7 @@ int arguments_forwarded(void* wrapper, void* real) {
   std::array<Word, kMostWords> sent{};
   for (size_t index = 0; index < sent.size(); ++index) sent[index] = zeros + 128 * index;
   auto* first_byte = static_cast<unsigned char*>(real);
+  // NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec)
   EXPECT(mprotect(first_byte - reinterpret_cast<Word>(real) % 4096, 4096, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
   const unsigned char original = std::exchange(*first_byte, 0xcc);
   const int result =

@@ -29,6 +29,7 @@ void redirect(char* function, const void* target) {
   std::array<unsigned char, 13> jump{0x49, 0xbb, 0, 0, 0, 0, 0, 0, 0, 0, 0x41, 0xff, 0xe3};  // r11 = target; jump r11
   memcpy(&jump[2], &target, sizeof target);
   const size_t into_page = reinterpret_cast<uintptr_t>(function) % getpagesize();
+  // NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec)
   if (mprotect(function - into_page, into_page + jump.size(), PROT_READ | PROT_WRITE | PROT_EXEC) != 0) abort();
   memcpy(function, jump.data(), jump.size());
 }
@@ -36,6 +37,7 @@ void redirect(char* function, const void* target) {
 // The runtime's symbols are local, so they are only in the file's full symbol table.
 void bind(const std::string& path, uintptr_t base) {
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) abort();
   const auto* file = static_cast<char*>(mmap(nullptr, lseek(fd, 0, SEEK_END), PROT_READ, MAP_PRIVATE, fd, 0));
   if (file == MAP_FAILED) abort();
   close(fd);

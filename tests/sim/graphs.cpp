@@ -135,9 +135,9 @@ CUresult launch_graph(CUgraphExec executable, CUstream stream) {
   if (!is_live(executable)) return CUDA_ERROR_INVALID_VALUE;
   RETURN_IF_STICKY();
   if (disturbs_blocking_capture("cuGraphLaunch", stream)) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-  log_call("cuGraphLaunch", stream);
   if (keeps_time.load(std::memory_order_relaxed))
     enqueue(stream, [&](int64_t start) { return take_time(graph_at(executable), stream, start); });
+  log_call("cuGraphLaunch", stream);
   if (is_logging() || graph_at(executable).needs_running) run(graph_at(executable), stream);
   return CUDA_SUCCESS;
 }

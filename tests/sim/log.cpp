@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 
 #include "tests/sim/sim.h"
@@ -10,6 +11,7 @@ namespace sim {
 namespace {
 
 const char* const kLogFolder = getenv("SIM_LOG");
+const bool kHasStamps = getenv("SIM_LOG_STAMPS") != nullptr;
 const char* const kViolations = getenv("SIM_VIOLATIONS");
 
 // Opened each time, which keeps it right across fork and in a job that closes its descriptors.
@@ -25,7 +27,9 @@ bool is_logging() { return kLogFolder != nullptr; }
 
 void log_call(std::string_view call, CUstream stream, std::string_view more) {
   if (!is_logging()) return;
-  std::string line(call);
+  std::string line;
+  if (kHasStamps) line = std::to_string(std::chrono::system_clock::now().time_since_epoch().count()) + " ";
+  line += call;
   line += " " + std::to_string(reinterpret_cast<uintptr_t>(stream)) + " " + std::to_string(gettid()) + " " +
           std::to_string(current_device()) + " ";
   line.append(more).append("\n");

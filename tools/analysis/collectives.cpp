@@ -54,8 +54,8 @@ void CollectiveTable::add(const model::Process& process, const Traffic& traffic,
 CollectiveRows CollectiveTable::rows_by(const Keys& keys) const {
   const auto key_of = [&](const CollectiveRow& row) {
     return std::tuple(rank_key(row.process), row.size, row.op, row.library, row.hint,
-                      row.comm != nullptr ? row.comm->id : "", row.kernel != nullptr ? row.kernel->name : "",
-                      site_key(row.stack), row.site_op,
+                      row.comm != nullptr ? row.comm->id : "", row.comm != nullptr ? row.comm->nranks : std::nullopt,
+                      row.kernel != nullptr ? row.kernel->name : "", site_key(row.stack), row.site_op,
                       keys.contains(Key::stack) && row.stack != nullptr ? row.stack->identity : 0);
   };
   std::map<decltype(key_of({})), CollectiveRow> merged;

@@ -4,25 +4,10 @@
 #include <array>
 #include <utility>
 
-#include "tools/model/range_pattern.h"
+#include "tools/model/step_markers.h"
 
 namespace gputap::analysis {
 namespace {
-
-// Those that cover more of a step come first.
-constexpr std::array kKnownMarkers = std::to_array<std::string_view>({
-    "ProfilerStep#*",                   // PyTorch
-    "execute_*context_*_generation_*",  // vLLM
-    "gpu_model_runner: forward",        // vLLM, in older releases
-    "step\\[*",                         // SGLang
-    "scheduler.run_batch",              // SGLang
-    "\\[Executor\\] _forward_step*",    // TensorRT-LLM
-    "[Ss]tep",                          // and what people write by hand
-    "[Ii]teration",
-    "iter",
-    "train*[ _]step",
-    "decode[ _]step",
-});
 
 struct Framework {
   std::string_view name;  // as in its command, or as a folder of its files
@@ -54,7 +39,7 @@ StepFinder::StepFinder(const std::optional<std::string>& pattern) {
     markers_.push_back({*pattern});
     return;
   }
-  for (const std::string_view known : kKnownMarkers) markers_.push_back({std::string(known)});
+  for (const std::string_view known : model::kKnownMarkers) markers_.push_back({std::string(known)});
 }
 
 void StepFinder::settle(int64_t until_ns) {
@@ -123,6 +108,8 @@ StepRow* StepFinder::Marker::step_of(int64_t tid) {
 }
 
 std::string step_advice(const model::Trace& trace) {
+  if (trace.is_of_profiler())
+    return "Give torch.profiler a schedule and call its step(), or use record_function(\"step\")";
   for (const auto& [name, advice] : kFrameworks) {
     const auto uses_it = [framework = name](const auto& process) { return uses(*process, framework); };
     if (std::ranges::any_of(trace.processes, uses_it)) return std::string(advice);

@@ -23,6 +23,7 @@ class Summariser {
     process.read([&](const model::Event& event) {
       std::visit(*this, event);
       examiner_.add(process, event);
+      waits_.add(process, event);
     });
     count_replays();
     exposure_.finish();
@@ -49,6 +50,7 @@ class Summariser {
       return std::pair(summary_.exposed_ns ? row.gpu_ns : 0, row.launches);
     });
     summary_.steps = steps_.finish();
+    summary_.waits = waits_.finish();
     summary_.findings = examiner_.finish();
     return std::move(summary_);
   }
@@ -57,13 +59,14 @@ class Summariser {
     summary_.dropped_ops += operation.dropped ? 1 : 0;
     if (!operation.ran()) return;
     count(operation, 1);
+    if (operation.tid == 0) return;  // a profiler saw only its kernel
     steps_.in_steps(operation.tid, [&](Work& step) { add_to_rows(step.collectives, traffic_of(operation)); });
   }
 
   void operator()(const model::Launch& launch) {
     if (!launch.ran()) return count_unrun(launch);
     count(launch, 1);
-    steps_.in_steps(launch.tid, [&](Work& step) {
+    in_steps(launch, [&](Work& step) {
       ++step.launches;
       if (launch.communicates()) add_to_rows(step.collectives, traffic_of(launch));
     });
@@ -98,7 +101,7 @@ class Summariser {
 
   void operator()(const model::RangeEnd& range) {
     steps_.end(range);
-    exposure_.reach(range.time_ns);
+    exposure_.reach(range.time_ns - process().gpu_lead_ns);
     steps_.settle(exposure_.settled_ns());
   }
   void operator()(const model::Call& /*call*/) {}
@@ -124,8 +127,13 @@ class Summariser {
 
   [[nodiscard]] bool is_timed() const { return process().timing != wire::TimingMode::off; }
 
+  template <class Add>
+  void in_steps(const model::GpuCall& call, Add add) {
+    if (call.is_call_known) steps_.in_steps(call.tid, add);
+  }
+
   void cover(const model::GpuCall& call, const model::GpuSpan& span) {
-    exposure_.reach(call.time_ns);
+    exposure_.reach(call.time_ns - process().gpu_lead_ns);
     if (!span.is_one_of_all) {
       constexpr int64_t kUsualLaunchNs = 200'000;
       summary_.slack.add(span.slack_ns);
@@ -134,7 +142,7 @@ class Summariser {
         summary_.stalls.add(std::min({call.end_ns() - span.start_ns, *call.host_ns, span.duration_ns}));
       }
     }
-    steps_.in_steps(call.tid, [&](StepRow& step) { step.cover(span, call.device); });
+    in_steps(call, [&](StepRow& step) { step.cover(span, call.device); });
   }
 
   // One run of a kernel. `launch` is the call itself, or the graph's node if that is known.
@@ -148,7 +156,7 @@ class Summariser {
       Traffic traffic = traffic_of(*launch);
       add_time(traffic.totals = {}, *launch, span);
       add(traffic, 1);
-      steps_.in_steps(call.tid, [&](StepRow& step) {
+      in_steps(call, [&](StepRow& step) {
         add_to_rows(step.collectives, traffic);
         if (exposed_ns == nullptr) exposed_ns = &step.exposed_ns;
       });
@@ -195,11 +203,12 @@ class Summariser {
     own_kernels_[launch.kernel].launches += times;
     if (!launch.communicates()) return;
     add(traffic_of(launch), times);
-    if (launch.bundle) {
-      (launch.tag == model::Tag::exact ? summary_.exact : summary_.candidates) += times;
-    } else if (launch.kernel->library == model::kNccl) {
-      summary_.untagged += times;
-    }
+    if (!launch.naming.empty())
+      (launch.bundle ? summary_.naming.named : summary_.naming.unnamed)[launch.naming] += times;
+    if (model::library_of(launch.kernel, &launch) != model::kNccl) return;
+    (!launch.bundle                    ? summary_.untagged
+     : launch.tag == model::Tag::exact ? summary_.exact
+                                       : summary_.candidates) += times;
   }
 
   [[nodiscard]] GraphRow describe(const model::Replay& replay) const {
@@ -231,6 +240,7 @@ class Summariser {
   Summary summary_;
   StepFinder steps_;
   Examiner examiner_;
+  WaitFinder waits_;
   std::map<std::optional<std::string>, KernelRow> kernels_;
   // These are of the current process.
   Exposure exposure_;

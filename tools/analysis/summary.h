@@ -11,6 +11,7 @@
 #include "tools/analysis/collectives.h"
 #include "tools/analysis/finding.h"
 #include "tools/analysis/steps.h"
+#include "tools/analysis/waits.h"
 #include "tools/model/trace.h"
 
 namespace gputap::analysis {
@@ -41,12 +42,19 @@ struct GraphRow : Work {
   Durations times;  // of whole replays
 };
 
+// The communication kernels in profiler files, by where their names came from, and by why they have none.
+struct Naming {
+  std::map<std::string_view, uint64_t> named;
+  std::map<std::string_view, uint64_t> unnamed;
+};
+
 struct Summary {
   CollectiveTable collectives;
   std::vector<KernelRow> kernels;  // the largest first
   std::vector<ProcessRow> processes;
   std::vector<GraphRow> graphs;
   StepLog steps;
+  Waits waits;
   std::vector<Finding> findings;
   bool has_ranges = false;
   std::set<std::string> stack_notes;
@@ -57,6 +65,7 @@ struct Summary {
   uint64_t exact = 0;
   uint64_t candidates = 0;
   uint64_t untagged = 0;
+  Naming naming;
   // Seen, and left out of the tables.
   uint64_t captured_launches = 0;
   uint64_t failed_launches = 0;

@@ -14,7 +14,7 @@ struct Totals {
   uint64_t calls = 0;
   uint64_t calls_without_kernel = 0;
   uint64_t kernels = 0;
-  std::optional<uint64_t> bytes;  // only NCCL's calls say how much they move
+  std::optional<uint64_t> bytes;  // of the calls that say how much they move
   uint64_t timed_kernels = 0;
   uint64_t gpu_ns = 0;
   // What the timed kernels of a known size moved, and their time.
@@ -47,7 +47,7 @@ struct Totals {
 struct Traffic {
   std::string_view op;
   std::string_view library = model::kNccl;
-  std::string_view hint;         // what an unknown NCCL kernel's name suggests
+  std::string_view hint;         // what an unknown kernel's name suggests
   std::optional<uint64_t> size;  // of each call, if they are equal
   const model::Comm* comm = nullptr;
   const model::Kernel* kernel = nullptr;
@@ -61,8 +61,9 @@ inline Traffic traffic_of(const model::Operation& operation) {
   const Totals totals{.calls = 1, .calls_without_kernel = operation.kernels == 0 ? 1U : 0U, .bytes = bytes};
   const model::Bundle* bundle = operation.bundle.get();
   const std::string_view op = operation.api->role_name;
-  if (bundle == nullptr) return {op, model::kNccl, "", bytes, operation.comm, nullptr, operation.stack, op, totals};
-  return {bundle->name, model::kNccl, "", bundle->size, bundle->comm, bundle->kernel, operation.stack, op, totals};
+  const std::string_view library = operation.library;
+  if (bundle == nullptr) return {op, library, "", bytes, operation.comm, nullptr, operation.stack, op, totals};
+  return {bundle->name, library, "", bundle->size, bundle->comm, bundle->kernel, operation.stack, op, totals};
 }
 
 // For a launch that communicates. One that carries several calls goes with the site of the largest.
@@ -70,17 +71,17 @@ inline Traffic traffic_of(const model::Launch& launch) {
   if (const model::Bundle* bundle = launch.bundle.get()) {
     const model::Operation& largest =
         **std::ranges::max_element(launch.ops, {}, [](const auto& each) { return model::bytes_of(*each); });
-    return {bundle->name,           model::kNccl,  "", bundle->size, bundle->comm, launch.kernel, largest.stack,
+    return {bundle->name,           largest.library, "", bundle->size, bundle->comm, launch.kernel, largest.stack,
             largest.api->role_name, {.kernels = 1}};
   }
   const model::Kernel& kernel = *launch.kernel;
-  const bool is_nccl = kernel.library == model::kNccl;
-  return {.op = is_nccl ? model::kUnknown : kernel.op,
+  const std::string_view op = model::collective_of(&kernel, &launch);
+  return {.op = op,
           .library = kernel.library,
-          .hint = is_nccl ? kernel.op : "",
+          .hint = kernel.is_op_a_hint ? kernel.op : "",
           .kernel = &kernel,
           .stack = launch.stack,
-          .site_op = is_nccl ? model::kUnknown : kernel.op,
+          .site_op = op,
           .totals = {.calls = kernel.is_call ? 1U : 0U, .kernels = 1}};
 }
 

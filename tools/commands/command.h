@@ -19,6 +19,7 @@ Command add_report(CLI::App& app);
 Command add_diagnose(CLI::App& app);
 Command add_explain(CLI::App& app);
 Command add_doctor(CLI::App& app);
+Command add_annotate(CLI::App& app);
 Command add_export(CLI::App& app);
 
 }  // namespace gputap::commands

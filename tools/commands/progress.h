@@ -19,7 +19,7 @@ class Progress {
       process->read = [this, read = std::move(process->read), &life = *process](const model::EventSink& sink) {
         const double length = std::max(1.0, static_cast<double>(life.until_ns) - static_cast<double>(life.start_ns));
         read([&](const model::Event& event) {
-          const int64_t time_ns = std::visit([](const auto& each) { return each.time_ns; }, event);
+          const int64_t time_ns = model::time_of(event);
           show(std::clamp((static_cast<double>(time_ns) - static_cast<double>(life.start_ns)) / length, 0.0, 1.0));
           sink(event);
         });

@@ -5,6 +5,9 @@
 #include "collector/store/directory.h"
 #include "collector/store/rings.h"
 #include "tools/commands/installation.h"
+#include "tools/commands/say.h"
+#include "tools/profiles/ranks.h"
+#include "tools/readers/profile_reader.h"
 #include "tools/readers/trace_reader.h"
 
 namespace gputap::commands {
@@ -32,10 +35,38 @@ fs::path newest_trace_here() {
       .filename();
 }
 
+bool is_of_profiler(const fs::path& path) {
+  std::error_code unreadable;
+  if (!fs::is_directory(path, unreadable)) return fs::exists(path, unreadable);
+  return !is_trace(path) && !profiles::profile_files_in(path).empty();
+}
+
+model::Trace read_any(const std::vector<fs::path>& paths) {
+  const auto profile = std::ranges::find_if(paths, is_of_profiler);
+  if (profile == paths.end()) return open_own_traces(paths);
+  if (const auto own = std::ranges::find_if(paths, is_trace); own != paths.end()) {
+    throw store::TraceError(
+        fmt::format("{} is gputap's own trace and {} is not, so they cannot be read as one; "
+                    "`gputap annotate --trace` joins the two",
+                    own->native(), profile->native()));
+  }
+  model::Trace trace = readers::read_profiles(paths);
+  for (const std::string& warning : trace.warnings) say("warning: " + warning);
+  return trace;
+}
+
 }  // namespace
 
+model::Trace open_own_traces(const std::vector<fs::path>& directories) {
+  for (const fs::path& directory : directories) collect_rings(directory);
+  return readers::read_traces(directories);
+}
+
 void TraceArguments::add_to(CLI::App& command) {
-  command.add_option("TRACE", paths_, "Trace directories (default: the newest in the current directory)")
+  command
+      .add_option("TRACE", paths_,
+                  "Trace directories, or PyTorch profiler files or directories of them (default: the newest trace "
+                  "directory in the current one)")
       ->type_name("");
   command.add_option("--run", run_, "Only this run; a restart or requeue adds one, and they count from 1")
       ->type_name("N");
@@ -59,10 +90,9 @@ model::Trace TraceArguments::open() const {
     throw store::TraceError(
         fmt::format("--to {} leaves nothing, since it is not after --from {}", *window_.to, window_.from.value_or(0)));
   }
-  std::vector<fs::path> directories(paths_.begin(), paths_.end());
-  if (directories.empty()) directories.push_back(newest_trace_here());
-  for (const fs::path& directory : directories) collect_rings(directory);
-  model::Trace trace = readers::read_traces(directories);
+  std::vector<fs::path> paths(paths_.begin(), paths_.end());
+  if (paths.empty()) paths.push_back(newest_trace_here());
+  model::Trace trace = read_any(paths);
   if (run_) {
     const int runs = trace.processes.empty() ? 0 : trace.processes.back()->run;
     if (*run_ < 1 || *run_ > runs) {

@@ -1,6 +1,7 @@
 // What every command that reads traces takes.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "tools/model/window.h"
 
 namespace gputap::commands {
+
+// After storing what this host's rings hold for them.
+model::Trace open_own_traces(const std::vector<std::filesystem::path>& directories);
 
 class TraceArguments {
  public:

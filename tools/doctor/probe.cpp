@@ -80,7 +80,7 @@ void isolate(pid_t parent, int printed) {
   if (getppid() != parent) _exit(1);
   dup2(printed, STDOUT_FILENO);
   dup2(printed, STDERR_FILENO);
-  dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+  if (const int nothing = open("/dev/null", O_RDONLY); nothing >= 0) dup2(nothing, STDIN_FILENO);
   for (const auto& file : store::list_directory("/proc/self/fd")) {
     if (const int fd = std::stoi(file.filename()); fd > STDERR_FILENO) close(fd);
   }

@@ -205,8 +205,8 @@ std::optional<Item> take_error_line(Text& rest, Text nearby, bool has_error) {
     if (!rest.starts_with(error.text) || !has(nearby, error.also)) continue;
     Item item{.error = &error};
     if (error.form == ErrorLine::kCodeFollows) item = read_code(error, rest.substr(error.text.size()), nearby);
-    if (error.form == ErrorLine::kNamesCall && (has_error || !(item.code = code_of_call(error, rest, nearby))))
-      continue;
+    if (error.form == ErrorLine::kNamesCall && !has_error) item.code = code_of_call(error, rest, nearby);
+    if (error.form == ErrorLine::kNamesCall && !item.code) continue;
     rest.remove_prefix(error.text.size());
     return item;
   }

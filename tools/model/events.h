@@ -17,6 +17,11 @@
 
 namespace gputap::model {
 
+constexpr std::string_view kUnknown = "unknown";
+constexpr std::string_view kNccl = "nccl";  // RCCL too
+// Marks a profiler's number for a stream, which is not its handle.
+constexpr uint64_t kNumberedStream = uint64_t{1} << 63;
+
 struct HostCall {
   const wire::ApiInfo* api = nullptr;
   int64_t tid = 0;
@@ -57,6 +62,7 @@ struct GpuCall : HostCall {
   std::optional<int64_t> device;
   std::optional<GpuSpan> gpu;
   Untimed untimed = Untimed::not_tried;
+  bool is_call_known = true;  // else a profiler saw only the kernel, which was launched by `time_ns`
 
   [[nodiscard]] bool ran() const { return !captured && result == 0; }
 };
@@ -79,10 +85,12 @@ struct Bundle {
 struct Operation : HostCall {
   const Comm* comm = nullptr;
   std::optional<uint64_t> seq;
-  uint64_t count = 0;
+  std::string_view library = kNccl;
+  std::optional<uint64_t> count;
+  std::optional<uint64_t> elements;  // over all ranks, where a profiler gives that
   int64_t dtype = -1;
   int64_t reduction = -1;
-  int64_t peer = -1;  // or the root
+  std::optional<int64_t> peer;  // or the root
   uint64_t group = 0;
   uint64_t number = 0;              // ascends within its process; in a graph, its place in the list
   bool dropped = false;             // NCCL refused it, or its group failed or was only simulated
@@ -103,6 +111,7 @@ struct Launch : GpuCall {
   std::vector<std::shared_ptr<const Operation>> ops;
   std::shared_ptr<const Bundle> bundle;
   uint64_t launches_of_bundle = 1;
+  std::string_view naming;  // in a profiler's file, where its operations came from or, with none, why
 
   [[nodiscard]] bool communicates() const { return bundle || (kernel != nullptr && !kernel->library.empty()); }
 };
@@ -189,6 +198,10 @@ struct Loss {
 
 using Event = std::variant<Operation, Launch, Replay, RangeStart, RangeEnd, Call, TensorMap, Unfinished, Loss>;
 using EventSink = std::function<void(const Event&)>;
+
+inline int64_t time_of(const Event& event) {
+  return std::visit([](const auto& each) { return each.time_ns; }, event);
+}
 
 // Null for an event that is no call.
 inline const HostCall* host_call_of(const Event& event) {

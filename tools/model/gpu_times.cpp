@@ -67,38 +67,19 @@ void GpuTimes::add_to(Replay& replay, uint64_t ticket) {
   }
 }
 
-const GpuTimes::NamesakesByKernel& GpuTimes::namesakes_in(const Graph& graph) {
-  const auto [entry, is_new] = namesakes_.try_emplace(&graph);
-  if (!is_new) return entry->second;
-  std::vector<Graph::Kernels> nodes = graph.kernels;
-  std::erase_if(nodes, [](const Graph::Kernels& each) { return !each.launch->communicates(); });
-  const bool is_as_captured = std::ranges::is_sorted(nodes, {}, &Graph::Kernels::made);
-  std::ranges::stable_sort(nodes, {}, &Graph::Kernels::made);
-  for (const Graph::Kernels& node : nodes) {
-    Namesakes& namesakes = entry->second[node.launch->kernel];
-    namesakes.nodes.push_back(node.launch.get());
-    const uint64_t stream = node.launch->stream;
-    namesakes.run_in_order &= is_as_captured && stream != 0 && stream == namesakes.nodes[0]->stream;
-  }
-  return entry->second;
-}
-
-// Kernels of one name are told apart by their nodes' ages, or failing that, in one stream, by the order that they ran
-// in.
 void GpuTimes::tie_to_nodes(Replay& replay) {
+  const auto [entry, is_new] = namesakes_.try_emplace(replay.graph.get());
+  if (is_new) entry->second = Namesakes::in(*replay.graph, [](const Kernel* kernel) { return kernel; });
   std::vector<size_t> runs;
-  for (const auto& [kernel, namesakes] : namesakes_in(*replay.graph)) {
+  std::vector<uint64_t> ages;
+  for (const auto& [kernel, namesakes] : entry->second) {
     runs.clear();
-    for (size_t run = 0; run < found_.size(); ++run) {
-      if (replay.timed_kernels[run].kernel == kernel) runs.push_back(run);
+    ages.clear();
+    for (size_t run = 0; kernel != nullptr && run < found_.size(); ++run) {
+      if (replay.timed_kernels[run].kernel == kernel) runs.push_back(run), ages.push_back(found_[run].node);
     }
-    if (kernel == nullptr || runs.size() != namesakes.nodes.size()) continue;
-    const auto age_of = [&](size_t run) { return found_[run].node; };
-    const bool has_ages = std::ranges::count(runs, 0U, age_of) == 0;
-    if (!has_ages && !namesakes.run_in_order && runs.size() > 1) continue;
-    if (has_ages) std::ranges::stable_sort(runs, {}, age_of);
-    for (size_t index = 0; index < runs.size(); ++index)
-      replay.timed_kernels[runs[index]].node = namesakes.nodes[index];
+    const std::vector<const Launch*> nodes = namesakes.nodes_of(ages);
+    for (size_t index = 0; index < nodes.size(); ++index) replay.timed_kernels[runs[index]].node = nodes[index];
   }
 }
 

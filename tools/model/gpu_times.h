@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "collector/store/record.h"
-#include "tools/model/events.h"
+#include "tools/model/graphs.h"
 
 namespace gputap::model {
 
@@ -28,16 +28,9 @@ class GpuTimes {
     uint64_t kernel;
     uint64_t node;
   };
-  // A graph's communication kernels of one name, in the order in which their nodes were made.
-  struct Namesakes {
-    std::vector<const Launch*> nodes;
-    bool run_in_order = true;
-  };
-  using NamesakesByKernel = std::unordered_map<const Kernel*, Namesakes>;
 
   // Leaves that ticket's times in found_.
   bool take(GpuCall& call, uint64_t ticket, uint64_t expected);
-  const NamesakesByKernel& namesakes_in(const Graph& graph);
   void tie_to_nodes(Replay& replay);
 
   const Process& process_;
@@ -45,7 +38,7 @@ class GpuTimes {
   size_t most_held_;
   std::multimap<uint64_t, Time> held_;
   std::vector<Time> found_;
-  std::unordered_map<const Graph*, NamesakesByKernel> namesakes_;
+  std::unordered_map<const Graph*, std::unordered_map<const Kernel*, Namesakes>> namesakes_;
 };
 
 }  // namespace gputap::model

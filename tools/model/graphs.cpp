@@ -1,5 +1,7 @@
 #include "tools/model/graphs.h"
 
+#include <numeric>
+
 #include "collector/store/record_codec.h"
 #include "tools/model/from_records.h"
 
@@ -31,6 +33,34 @@ std::shared_ptr<const Graph> read_graph(uint64_t id, const Process& process, Tag
     tagger.tag(group);
   }
   return graph;
+}
+
+std::pair<std::vector<const Launch*>, bool> Namesakes::communicating_by_age(const Graph& graph) {
+  std::vector<Graph::Kernels> nodes = graph.kernels;
+  std::erase_if(nodes, [](const Graph::Kernels& each) { return !each.launch->communicates(); });
+  const bool is_as_captured = std::ranges::is_sorted(nodes, {}, &Graph::Kernels::made);
+  std::ranges::stable_sort(nodes, {}, &Graph::Kernels::made);
+  std::vector<const Launch*> launches(nodes.size());
+  std::ranges::transform(nodes, launches.begin(), [](const Graph::Kernels& each) { return each.launch.get(); });
+  return {launches, is_as_captured};
+}
+
+void Namesakes::add(const Launch& node, bool is_as_captured) {
+  nodes_.push_back(&node);
+  run_in_order_ &= is_as_captured && node.stream != 0 && node.stream == nodes_[0]->stream;
+}
+
+// They are told apart by their nodes' ages or, failing that, in one stream, by the order that they ran in.
+std::vector<const Launch*> Namesakes::nodes_of(const std::vector<uint64_t>& ages) const {
+  const bool has_ages = std::ranges::count(ages, 0U) == 0;
+  if (ages.size() != nodes_.size() || (!has_ages && !run_in_order_ && ages.size() > 1)) return {};
+  if (!has_ages || std::ranges::is_sorted(ages)) return nodes_;
+  std::vector<size_t> oldest_first(ages.size());
+  std::iota(oldest_first.begin(), oldest_first.end(), 0);
+  std::ranges::stable_sort(oldest_first, {}, [&](size_t run) { return ages[run]; });
+  std::vector<const Launch*> nodes(ages.size());
+  for (size_t place = 0; place < nodes.size(); ++place) nodes[oldest_first[place]] = nodes_[place];
+  return nodes;
 }
 
 }  // namespace gputap::model

@@ -8,4 +8,27 @@ namespace gputap::model {
 // Throws store::MalformedBlock.
 std::shared_ptr<const Graph> read_graph(uint64_t id, const Process& process, Tagger& tagger);
 
+// A graph's communication kernels of one name, in the order in which their nodes were made.
+class Namesakes {
+ public:
+  // By whatever `name_of(kernel)` gives.
+  template <class NameOf>
+  static auto in(const Graph& graph, NameOf name_of) {
+    std::unordered_map<decltype(name_of(nullptr)), Namesakes> all;
+    const auto [nodes, is_as_captured] = communicating_by_age(graph);
+    for (const Launch* node : nodes) all[name_of(node->kernel)].add(*node, is_as_captured);
+    return all;
+  }
+
+  // The node of each of a replay's runs, given earliest first with their nodes' ages, or 0. Empty if that is in doubt.
+  [[nodiscard]] std::vector<const Launch*> nodes_of(const std::vector<uint64_t>& ages) const;
+
+ private:
+  static std::pair<std::vector<const Launch*>, bool> communicating_by_age(const Graph& graph);
+  void add(const Launch& node, bool is_as_captured);
+
+  std::vector<const Launch*> nodes_;
+  bool run_in_order_ = true;
+};
+
 }  // namespace gputap::model

@@ -7,6 +7,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <cstdlib>
 #include <memory>
+#include <set>
 
 #include "shim/wire/comm_kernels.h"
 
@@ -77,6 +78,7 @@ std::string_view name_of(store::LossCause cause) {
 
 std::optional<std::string> stream_name(uint64_t stream) {
   if (stream == 0) return std::nullopt;
+  if (stream >= kNumberedStream) return std::to_string(stream - kNumberedStream);
   if (stream == wire::kLegacyStream) return "default";
   return stream == wire::kPerThreadStream ? "per-thread" : fmt::format("{:#x}", stream);
 }
@@ -92,18 +94,28 @@ bool has_root(wire::Role role) {
   return role == broadcast || role == reduce || role == gather || role == scatter;
 }
 
-std::optional<uint64_t> bytes_of(const Operation& operation) {
+bool counts_per_rank(wire::Role role) {
   using enum wire::Role;
-  const wire::Role role = operation.api->role;
-  if (role == signal || role == wait_signal) return 0;
-  const Dtype* dtype = find_dtype(operation.dtype);
-  if (dtype == nullptr) return std::nullopt;
-  const bool per_rank =
-      role == all_gather || role == reduce_scatter || role == all_to_all || role == gather || role == scatter;
+  return role == all_gather || role == reduce_scatter || role == all_to_all || role == gather || role == scatter;
+}
+
+bool waits_for_all(wire::Role role) {
+  return wire::is_collective(role) && role != wire::Role::unknown && !has_root(role);
+}
+
+std::optional<uint64_t> elements_of(const Operation& operation) {
+  if (operation.elements || !operation.count) return operation.elements;
   // The count of RCCL's uneven all-to-all is already the sum over its peers.
-  if (!per_rank || operation.api->symbol.ends_with('v')) return operation.count * dtype->bytes;
+  if (!counts_per_rank(operation.api->role) || operation.api->symbol.ends_with('v')) return operation.count;
   if (operation.comm == nullptr || !operation.comm->nranks) return std::nullopt;
-  return operation.count * dtype->bytes * *operation.comm->nranks;
+  return *operation.count * *operation.comm->nranks;
+}
+
+std::optional<uint64_t> bytes_of(const Operation& operation) {
+  if (operation.api->role == wire::Role::signal || operation.api->role == wire::Role::wait_signal) return 0;
+  const Dtype* dtype = find_dtype(operation.dtype);
+  const std::optional<uint64_t> elements = elements_of(operation);
+  return dtype != nullptr && elements ? std::optional(*elements * dtype->bytes) : std::nullopt;
 }
 
 // Sends and receives run side by side, so only the larger direction counts. What stays on the GPU uses no bus.
@@ -116,11 +128,11 @@ std::optional<Volume> volume_of(const std::vector<std::shared_ptr<Operation>>& o
     const Comm* comm = operation->comm;
     if (!bytes || role == unknown || comm == nullptr || comm->nranks.value_or(0) < 1) return std::nullopt;
     const double others = 1 - 1 / static_cast<double>(*comm->nranks);
-    const double factor = role == all_reduce                    ? 2 * others
-                          : role == broadcast || role == reduce ? 1
-                          : wire::is_collective(role)           ? others
-                          : comm->rank == operation->peer       ? 0
-                                                                : 1;
+    const double factor = role == all_reduce                            ? 2 * others
+                          : role == broadcast || role == reduce         ? 1
+                          : wire::is_collective(role)                   ? others
+                          : comm->rank && comm->rank == operation->peer ? 0
+                                                                        : 1;
     Volume& part = parts[wire::is_collective(role) ? 0 : role == recv ? 2 : 1];
     part.bytes += static_cast<double>(*bytes);
     part.bus_bytes += static_cast<double>(*bytes) * factor;
@@ -129,13 +141,28 @@ std::optional<Volume> volume_of(const std::vector<std::shared_ptr<Operation>>& o
                 parts[0].bus_bytes + std::max(parts[1].bus_bytes, parts[2].bus_bytes)};
 }
 
+std::shared_ptr<const Bundle> bundle_of(const std::vector<std::shared_ptr<Operation>>& operations,
+                                        const Kernel* first) {
+  Bundle bundle{{}, bytes_of(*operations[0]), operations[0]->comm, first, volume_of(operations)};
+  std::set<std::string_view> kinds;
+  for (const auto& operation : operations) {
+    kinds.insert(operation->api->role_name);
+    if (bytes_of(*operation) != bundle.size) bundle.size.reset();
+    const bool same_comm =
+        bundle.comm != nullptr && operation->comm != nullptr && bundle.comm->id == operation->comm->id;
+    if (!same_comm) bundle.comm = nullptr;
+  }
+  for (const std::string_view kind : kinds) bundle.name.append(bundle.name.empty() ? "" : "+").append(kind);
+  return std::make_shared<const Bundle>(std::move(bundle));
+}
+
 std::string_view library_of(const Kernel* kernel, const Launch* launch) {
-  return launch != nullptr && launch->bundle ? kNccl : kernel != nullptr ? kernel->library : "";
+  return launch != nullptr && launch->bundle ? launch->ops[0]->library : kernel != nullptr ? kernel->library : "";
 }
 
 std::string_view collective_of(const Kernel* kernel, const Launch* launch) {
   if (launch != nullptr && launch->bundle) return launch->bundle->name;
-  return kernel == nullptr || kernel->library.empty() ? "" : kernel->library == kNccl ? kUnknown : kernel->op;
+  return kernel == nullptr || kernel->library.empty() ? "" : kernel->is_op_a_hint ? kUnknown : kernel->op;
 }
 
 std::string_view name_of(Untimed untimed) {
@@ -179,7 +206,7 @@ std::string brief_name(std::string_view function) {
 Kernel describe_kernel(const std::string& symbol) {
   std::string name = demangle(symbol);
   const wire::CommKernel* known = wire::find_comm_kernel(name);
-  return known != nullptr ? Kernel{std::move(name), known->library, known->op, known->is_call}
+  return known != nullptr ? Kernel{std::move(name), known->library, known->op, known->is_call, known->library == kNccl}
                           : Kernel{std::move(name)};
 }
 

@@ -10,8 +10,10 @@
 
 namespace gputap::model {
 
-constexpr std::string_view kUnknown = "unknown";
-constexpr std::string_view kNccl = "nccl";  // RCCL too
+// Why a kernel in a profiler's file has no name.
+constexpr std::string_view kNoLaunch = "no_launch";
+constexpr std::string_view kInReplay = "in_replay";
+constexpr std::string_view kNoScope = "no_scope";
 
 std::optional<std::string_view> dtype_name(int64_t dtype);
 std::optional<std::string_view> reduction_name(int64_t reduction);
@@ -21,12 +23,19 @@ std::optional<std::string> stream_name(uint64_t stream);
 std::optional<std::string> version_name(std::optional<int64_t> nccl_version);
 
 bool has_root(wire::Role role);
+// Its count is of each rank's part.
+bool counts_per_rank(wire::Role role);
+// No rank can finish it before every rank has begun.
+bool waits_for_all(wire::Role role);
 
 // The size that nccl-tests reports, which for some collectives is the count times the number of ranks.
+std::optional<uint64_t> elements_of(const Operation& operation);
 std::optional<uint64_t> bytes_of(const Operation& operation);
 
 // Nothing if an operation's size is unknown.
 std::optional<Volume> volume_of(const std::vector<std::shared_ptr<Operation>>& operations);
+
+std::shared_ptr<const Bundle> bundle_of(const std::vector<std::shared_ptr<Operation>>& operations, const Kernel* first);
 
 // These are empty unless the kernel communicates. `launch` may be null.
 std::string_view library_of(const Kernel* kernel, const Launch* launch);

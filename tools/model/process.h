@@ -28,8 +28,9 @@ struct Kernel {
   std::string name;  // demangled
   // The rest is what its name says, if that is a communication kernel's.
   std::string_view library;
-  std::string_view op;   // for NCCL only a hint, which may be empty
-  bool is_call = false;  // it is launched once for each collective
+  std::string_view op;
+  bool is_call = false;       // it is launched once for each collective
+  bool is_op_a_hint = false;  // which may be empty
 };
 
 // Empty or 0 where unknown.
@@ -80,6 +81,8 @@ struct Process {
   int64_t until_ns = 0;  // the last time that it is known to have been alive
   Status status = Status::cut;
   std::string store_error;  // why its collector is not storing records
+  std::string profile;      // the profiler's file that it was read from, if any
+  int64_t gpu_lead_ns = 0;  // the most by which a kernel there seems to start before its launch
   int run = 0;              // from 1
   std::optional<int64_t> global_rank;
   std::map<int64_t, Comm> comms;                 // by number

@@ -48,7 +48,7 @@ bool is_queued(const Operation& operation) {
   if (!wire::nccl_accepted(operation.result.value_or(0))) return false;
   if (!wire::is_collective(operation.api->role) || operation.comm == nullptr) return true;
   const int64_t version = version_of(operation.comm);
-  if (operation.count == 0 && version >= kDropsEmptyCollectives) return false;
+  if (operation.count == 0U && version >= kDropsEmptyCollectives) return false;
   return operation.comm->nranks != 1 || (version < kOneRankRunsAtOnce && operation.reduction >= kAverage);
 }
 
@@ -152,20 +152,6 @@ std::vector<Suspect> suspects_of(const GroupFacts& group, const std::vector<Memb
   return suspects;
 }
 
-std::shared_ptr<const Bundle> bundle_of(const Operations& operations, const Launch& first) {
-  Bundle bundle{{}, bytes_of(*operations[0]), operations[0]->comm, first.kernel, volume_of(operations)};
-  std::set<std::string_view> kinds;
-  for (const auto& operation : operations) {
-    kinds.insert(operation->api->role_name);
-    if (bytes_of(*operation) != bundle.size) bundle.size.reset();
-    const bool same_comm =
-        bundle.comm != nullptr && operation->comm != nullptr && bundle.comm->id == operation->comm->id;
-    if (!same_comm) bundle.comm = nullptr;
-  }
-  for (const std::string_view kind : kinds) bundle.name.append(bundle.name.empty() ? "" : "+").append(kind);
-  return std::make_shared<const Bundle>(std::move(bundle));
-}
-
 void attach(Launch& launch, const Operations& operations, Tag tag) {
   launch.tag = tag;
   launch.ops.assign(operations.begin(), operations.end());
@@ -191,7 +177,7 @@ void make_bundles(const std::vector<Suspect>& suspects, const std::vector<Member
       for (size_t index = 0; index < members.size(); ++index) {
         if (set_of[index] == set) std::ranges::copy(members[index].operations, std::back_inserter(operations));
       }
-      bundles[set] = bundle_of(operations, *suspect.launched->launch);
+      bundles[set] = bundle_of(operations, suspect.launched->launch->kernel);
       for (const auto& operation : operations) operation->bundle = bundles[set];
     }
     suspect.launched->launch->bundle = bundles[set];
@@ -212,7 +198,7 @@ void tag_launches_of_own_calls(const GroupFacts& group) {
     const auto queued = std::ranges::lower_bound(group.operations, launched.index, {}, &GroupFacts::Queued::index);
     if (queued == group.operations.end() || queued->index != launched.index) continue;
     attach(*launched.launch, {queued->operation}, Tag::exact);
-    if (!queued->operation->bundle) queued->operation->bundle = bundle_of({queued->operation}, *launched.launch);
+    if (!queued->operation->bundle) queued->operation->bundle = bundle_of({queued->operation}, launched.launch->kernel);
     launched.launch->bundle = queued->operation->bundle;
   }
 }

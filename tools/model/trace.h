@@ -33,6 +33,9 @@ struct Trace {
   std::vector<Untraced> untraced;
   // Process folders that do not even say whose they are, and damaged lists of GPU users.
   std::vector<std::string> unreadable;
+  std::vector<std::string> warnings;  // about profiler files
+
+  [[nodiscard]] bool is_of_profiler() const { return !processes.empty() && !processes[0]->profile.empty(); }
 };
 
 }  // namespace gputap::model

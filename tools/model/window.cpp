@@ -39,8 +39,10 @@ class Filter {
     const auto* start = std::get_if<RangeStart>(&event);
     if (start != nullptr) left_out_before_[start->number] = left_out_;
     if (start != nullptr && within_ && range_matches(*within_, start->name)) open_matches_.insert(start->number);
-    const int64_t time_ns = std::visit([](const auto& each) { return each.time_ns; }, event);
-    if (time_ns < from_ns_ || time_ns >= to_ns_ || (within_ && open_matches_.empty())) {
+    const int64_t time_ns = time_of(event);
+    const auto* launch = std::get_if<Launch>(&event);
+    const bool is_within = !open_matches_.empty() && (launch == nullptr || launch->is_call_known);
+    if (time_ns < from_ns_ || time_ns >= to_ns_ || (within_ && !is_within)) {
       if (start != nullptr) waiting_[start->number] = *start;
       if (start == nullptr && !std::holds_alternative<Call>(event) && !std::holds_alternative<TensorMap>(event))
         ++left_out_;
@@ -103,10 +105,11 @@ void require_range(const Trace& trace, std::string_view option, const std::strin
   }
   const bool is_narrowed = !trace.narrowed_to.empty();
   const std::string others =
-      !names.empty() ? fmt::format("it takes a whole name, with * for any text, and there are {}{}",
-                                   fmt::join(names, ", "), names.size() > kMostListedNames ? " and perhaps more" : "")
-      : is_narrowed  ? "there are none in that window"
-                     : "there are none, from NVTX, roctx or cuProfilerStart";
+      !names.empty()           ? fmt::format("it takes a whole name, with * for any text, and there are {}{}",
+                                             fmt::join(names, ", "), names.size() > kMostListedNames ? " and perhaps more" : "")
+      : is_narrowed            ? "there are none in that window"
+      : trace.is_of_profiler() ? "there are none, from record_function"
+                               : "there are none, from NVTX, roctx or cuProfilerStart";
   throw store::TraceError(fmt::format("{} \"{}\" matches no range in {}{}{}; {}{}", option, pattern, trace.name,
                                       is_narrowed ? " " : "", trace.narrowed_to, others,
                                       has_losses ? ". Its start may be among the records that were lost" : ""));

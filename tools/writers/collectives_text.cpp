@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tools/writers/frames.h"
+#include "tools/writers/labels.h"
 
 namespace gputap::writers {
 namespace {
@@ -27,8 +28,8 @@ struct KeyColumn {
   std::string (*cell)(const CollectiveRow& row, bool is_whole);
 };
 
-// Only NCCL's calls have a size and a communicator, so for those none means several.
-std::string none_of(const CollectiveRow& row) { return row.calls > 0 && row.library == model::kNccl ? "mixed" : "-"; }
+// Calls that have a size have a communicator too, so for those none means several.
+std::string none_of(const CollectiveRow& row) { return row.bytes ? "mixed" : "-"; }
 
 std::vector<KeyColumn> key_columns(const analysis::Keys& keys) {
   std::vector<KeyColumn> columns{
@@ -43,7 +44,8 @@ std::vector<KeyColumn> key_columns(const analysis::Keys& keys) {
        [](const CollectiveRow& row, bool) { return row.size ? human_bytes(*row.size) : none_of(row); }},
       {Key::comm, Table::spare("comm", 4, left),
        [](const CollectiveRow& row, bool is_whole) {
-         return row.comm != nullptr ? row.comm->id.substr(0, is_whole ? SIZE_MAX : 8) : none_of(row);
+         if (row.comm == nullptr) return none_of(row);
+         return row.comm->id.empty() ? "-" : row.comm->id.substr(0, is_whole ? SIZE_MAX : 8);
        }},
       {Key::comm,
        {"ranks", right},
@@ -82,9 +84,8 @@ std::string stack_text(const CollectiveRow& row, const TextLayout& layout) {
 }  // namespace
 
 std::string label_of(const CollectiveRow& row) {
-  if (row.library != model::kNccl) return fmt::format("{} ({})", row.op, row.library);
   if (!row.site_op.empty() && row.site_op != row.op) return fmt::format("{} in {}", row.site_op, row.op);
-  return row.hint.empty() ? row.op : fmt::format("{} ({}?)", row.op, row.hint);
+  return label_of(row.op, row.library, row.hint);
 }
 
 Table collectives_table(const analysis::CollectiveRows& rows, const analysis::Keys& keys, const TextLayout& layout) {
@@ -93,7 +94,7 @@ Table collectives_table(const analysis::CollectiveRows& rows, const analysis::Ke
   for (const KeyColumn& each : split_by) columns.push_back(each.column);
   // A screen has no room for both the counts and the times.
   const bool has_times = analysis::sum_of(rows).timed_kernels > 0;
-  const bool has_counts = !has_times || layout.everything || layout.least_rows > 0;
+  const bool has_counts = !has_times || layout.has_room();
   columns.push_back({"calls", right});
   if (has_counts) columns.insert(columns.end(), {{"kernels", right}, {"total", right}});
   if (has_times) {

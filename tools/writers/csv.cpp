@@ -153,7 +153,7 @@ class RowWriter {
 
   void add_operation(const model::Operation& operation, std::optional<uint64_t> position) {
     const wire::Role role = operation.api->role;
-    rows_.set(library, model::kNccl);
+    rows_.set(library, operation.library);
     rows_.set(op, operation.api->role_name);
     rows_.set(bytes, model::bytes_of(operation));
     rows_.set(dtype, model::dtype_name(operation.dtype));

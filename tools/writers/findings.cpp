@@ -68,7 +68,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   json.fields("run", finding.run, "time_ns", finding.time_ns, "call", finding.api->name(), "code", finding.code,
               "calls", finding.calls);
   json.key("culprits").objects(finding.culprits, [&](const model::Process* process) {
-    json.fields("host", process->host, "pid", process->pid, "run", process->run, "global_rank", process->global_rank);
+    write_identity(json, *process);
   });
   write_site(json, finding.stack);
   json.key("stack");

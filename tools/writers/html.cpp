@@ -8,6 +8,7 @@
 #include "tools/writers/report_text.h"
 #include "tools/writers/steps_text.h"
 #include "tools/writers/timeline_data.h"
+#include "tools/writers/waits_text.h"
 
 #define GPUTAP_EMBED(name, path)                                                       \
   asm(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n.byte 0\n.popsection"); \
@@ -53,7 +54,7 @@ std::string paragraph(std::string_view text, std::string_view style = "") {
 }
 
 std::string html_of(const Table& table) {
-  if (table.rows().size() == 1) return "";
+  if (table.empty()) return "";
   std::string html = "<div class=\"table\"><table>\n";
   for (const std::vector<std::string>& row : table.rows()) {
     const std::string_view tag = &row == &table.rows().front() ? "th" : "td";
@@ -96,8 +97,8 @@ std::string figures(const Summary& summary) {
 
 std::string findings(const model::Trace& trace, const Summary& summary, const analysis::Keys& keys) {
   const std::string text = findings_text(trace, summary, kLayout, kLayout.least_rows);
-  std::string html = text.empty() ? paragraph("No sticky error or invalid TMA descriptor was recorded.", "fine")
-                                  : "<pre>" + escaped(text) + "</pre>\n";
+  std::string html =
+      text.empty() ? paragraph(no_findings_sentence(trace, summary), "fine") : "<pre>" + escaped(text) + "</pre>\n";
   html += "<ul>\n";
   for (const std::string& note : all_notes(trace, summary, keys)) html += "<li>" + escaped(printable(note)) + "</li>\n";
   return html + "</ul>\n";
@@ -151,6 +152,9 @@ void write_html(const model::Trace& trace, const Summary& summary, const analysi
                        "<div id=\"size-chart\"></div>\n" + collectives({Key::size, Key::comm})));
   output.write(
       section("ranks", "Ranks", "<div id=\"rank-chart\"></div>\n" + html_of(processes_table(trace, summary, kLayout))));
+  output.write(
+      section("waits", "Waiting and transfer",
+              paragraph(waits_sentence(summary.waits)) + html_of(waits_table(summary.waits, {.least_rows = 15}))));
   output.write(section("sites", "Call sites", collectives({Key::site})));
   if (!keys.empty()) output.write(section("chosen", "As split by --by", collectives(keys)));
   output.write(section("timeline", "Timeline", "<noscript>The charts and the timeline need JavaScript.</noscript>\n"));

@@ -9,12 +9,12 @@ namespace gputap::writers {
 
 using store::JsonWriter;
 
-inline std::optional<std::string_view> comm_id(const model::Comm* comm) {
-  return comm != nullptr ? std::optional<std::string_view>(comm->id) : std::nullopt;
-}
-
 inline std::optional<std::string_view> if_any(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
+}
+
+inline std::optional<std::string_view> comm_id(const model::Comm* comm) {
+  return comm != nullptr ? if_any(comm->id) : std::nullopt;
 }
 
 inline std::optional<std::string_view> kernel_name(const model::Kernel* kernel) {
@@ -52,11 +52,17 @@ inline void write_attached(JsonWriter& json, uint64_t neighbours) {
   json.key("attached").values(names);
 }
 
+// What tells it from any other.
+inline void write_identity(JsonWriter& json, const model::Process& process) {
+  json.fields("host", if_any(process.host), "pid", process.pid, "run", process.run, "global_rank", process.global_rank);
+}
+
 // Apart from its host and pid.
 inline void write_process(JsonWriter& json, const model::Process& process) {
   json.fields("run", process.run, "global_rank", process.global_rank, "status", name_of(process.status), "parent_pid",
               process.parent_pid, "start_ns", process.start_ns, "until_ns", process.until_ns);
   json.key("command").values(process.command);
+  if (!process.profile.empty()) json.fields("profile", process.profile);
   write_attached(json, process.neighbours);
   json.fields("timing", model::name_of(process.timing), "timing_fallback", if_any(wire::reason_of(process.fallback)),
               "mps", process.is_mps_client());
@@ -68,7 +74,7 @@ inline void write_process(JsonWriter& json, const model::Process& process) {
   });
   json.key("comms").objects(process.comms, [&](const auto& entry) {
     const model::Comm& comm = entry.second;
-    json.fields("comm", comm.id, "rank", comm.rank, "nranks", comm.nranks, "device", comm.device, "made_by",
+    json.fields("comm", comm_id(&comm), "rank", comm.rank, "nranks", comm.nranks, "device", comm.device, "made_by",
                 if_any(comm.made_by), "nccl_version", model::version_name(comm.nccl_version));
   });
 }

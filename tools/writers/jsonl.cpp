@@ -21,6 +21,7 @@ class LineWriter {
   void operator()(const model::Operation& operation) {
     call_line("op", operation, [&] {
       write_operation(operation, operation.seq);
+      if (operation.library != model::kNccl) json_.fields("library", operation.library);
       json_.fields("group", operation.group, "dropped", operation.dropped, "kernels", operation.kernels);
     });
   }
@@ -80,7 +81,7 @@ class LineWriter {
   template <class WriteFields>
   void line(std::string_view type, int64_t tid, int64_t time_ns, WriteFields write_fields) {
     json_.object([&] {
-      json_.fields("schema", 1, "type", type, "host", process_.host, "pid", process_.pid, "tid", tid, "time_ns",
+      json_.fields("schema", 1, "type", type, "host", if_any(process_.host), "pid", process_.pid, "tid", tid, "time_ns",
                    time_ns);
       write_fields();
     });
@@ -145,6 +146,7 @@ class LineWriter {
     json_.fields("kernel", kernel_name(launch.kernel), "tag", model::name_of(launch.tag));
     if (!launch.communicates()) return write_stack_if_any(launch);
     json_.fields("library", model::library_of(launch.kernel, &launch));
+    if (!launch.naming.empty()) json_.fields(launch.bundle ? "named_by" : "unnamed", launch.naming);
     if (launch.bundle) return write_stack_if_any(launch);
     json_.fields("hint", if_any(launch.kernel->op));
     write_stack(launch.stack);

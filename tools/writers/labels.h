@@ -13,6 +13,8 @@ std::string_view short_uuid(std::string_view uuid);
 // Such as "rank 3", else "pid 4121".
 std::string rank_label(const model::Process& process);
 
+// Such as "all_reduce", "all_reduce (vllm)" or, with what a kernel's name hints at, "unknown (all_reduce?)".
+std::string label_of(std::string_view op, std::string_view library, std::string_view hint = "");
 // Such as "all_reduce 8 MiB bfloat16".
 std::string label_of(const model::Operation& operation);
 // For a launch that communicates. One whose operations are only candidates ends in a question mark.

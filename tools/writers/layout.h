@@ -22,6 +22,8 @@ struct TextLayout {
     return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? TextLayout{size.ws_col} : TextLayout{};
   }
 
+  [[nodiscard]] bool has_room() const { return everything || least_rows > 0; }
+
   // One more row takes no more room than saying that it was left out.
   [[nodiscard]] size_t rows_shown(size_t rows, size_t most) const {
     most = std::max(most, least_rows);
@@ -42,7 +44,7 @@ struct TextLayout {
 
   // After an empty line. Nothing if it has no rows.
   [[nodiscard]] std::string render(const Table& table) const {
-    if (table.rows().size() == 1) return "";
+    if (table.empty()) return "";
     return "\n" + table.render(everything ? SIZE_MAX : width) + rest(table.left_out);
   }
 };

@@ -30,9 +30,11 @@ std::string_view explain(store::LossCause cause) {
   }
 }
 
-std::vector<std::string> count_notes(const Summary& summary) {
-  std::vector<std::string> notes;
-  if (summary.exact + summary.candidates + summary.untagged > 0) {
+std::vector<std::string> count_notes(const model::Trace& trace, const Summary& summary) {
+  std::vector<std::string> notes = naming_notes(summary.naming);
+  if (trace.is_of_profiler() && summary.launches == 0 && trace.narrowed_to.empty())
+    notes.emplace_back("The profiler recorded no kernels. It does so with ProfilerActivity.CUDA, on AMD too.");
+  if (!trace.is_of_profiler() && summary.exact + summary.candidates + summary.untagged > 0) {
     notes.push_back(
         fmt::format("NCCL kernels: {} tagged exactly, {} with candidates, {} untagged. Totals are over all ranks.",
                     with_commas(summary.exact), with_commas(summary.candidates), with_commas(summary.untagged)));
@@ -41,8 +43,12 @@ std::vector<std::string> count_notes(const Summary& summary) {
   const auto leave_out = [&](uint64_t count, std::string_view singular, std::string_view plural) {
     if (count > 0) left_out += (left_out.empty() ? "" : ", ") + count_of(count, singular, plural);
   };
-  leave_out(summary.unknown_replays, "replay of a graph that was not seen made",
-            "replays of graphs that were not seen made");
+  if (trace.is_of_profiler()) {
+    leave_out(summary.unknown_replays, "replay with no kernels in the file", "replays with no kernels in the file");
+  } else {
+    leave_out(summary.unknown_replays, "replay of a graph that was not seen made",
+              "replays of graphs that were not seen made");
+  }
   // A capture that is replayed is counted there.
   leave_out(summary.graphs.empty() ? summary.captured_launches : 0, "captured launch", "captured launches");
   leave_out(summary.failed_launches, "failed launch", "failed launches");
@@ -69,7 +75,8 @@ std::vector<std::string> context_notes(const model::Trace& trace, const Summary&
   for (const std::string& note : summary.stack_notes) notes.push_back("Some stacks are not whole: " + note + ".");
   if (std::ranges::all_of(trace.processes, [](const auto& process) { return process->stacks.empty(); }) &&
       !summary.collectives.empty()) {
-    notes.emplace_back("No stacks were recorded; GPUTAP_STACKS was probably off.");
+    notes.emplace_back(trace.is_of_profiler() ? "No stacks were recorded; the profiler takes them with with_stack=True."
+                                              : "No stacks were recorded; GPUTAP_STACKS was probably off.");
   }
   return notes;
 }
@@ -180,8 +187,36 @@ std::string communication_sentence(const Summary& summary) {
   return text + (comm.volume_ns > 0 ? " Bandwidths are in GB/s." : "");
 }
 
-std::vector<std::string> loss_notes(const model::Trace& trace, const Summary& summary) {
+std::string no_findings_sentence(const model::Trace& trace, const Summary& summary) {
+  if (trace.is_of_profiler()) return "Nothing was found. A profiler's file holds no return codes or TMA descriptors.";
+  return fmt::format("No {}call returned a sticky error, and {}. Hangs are not examined.",
+                     store::sum(summary.lost) > 0 ? "recorded " : "",
+                     summary.tensor_maps == 0
+                         ? "no TMA descriptor was made"
+                         : "no rule was broken by the " + count_of(summary.tensor_maps, "TMA descriptor"));
+}
+
+std::vector<std::string> naming_notes(const analysis::Naming& naming) {
   std::vector<std::string> notes;
+  std::vector<std::string> parts;
+  parts.reserve(naming.named.size());
+  for (const auto& [source, count] : naming.named) parts.push_back(fmt::format("{} ({})", source, with_commas(count)));
+  if (!parts.empty()) notes.push_back(fmt::format("Communication kernels are named from: {}.", fmt::join(parts, ", ")));
+  for (const auto& [why, count] : naming.unnamed) {
+    notes.push_back(fmt::format(
+        "Unknown: {} {}.", count_of(count, "communication kernel"),
+        why == model::kNoLaunch
+            ? "with no launch in the file, as when that came before the recording"
+            : fmt::format("{}. `gputap annotate --trace` names such kernels from a gputap trace of the same run",
+                          why == model::kInReplay ? "inside graph replays" : "with no scope that names a collective")));
+  }
+  return notes;
+}
+
+std::vector<std::string> loss_notes(const model::Trace& trace, const Summary& summary) {
+  if (trace.is_of_profiler()) return trace.warnings;
+  std::vector<std::string> notes;
+  notes.reserve(summary.lost_by_cause.size());
   for (const auto& [cause, lost] : summary.lost_by_cause) {
     notes.push_back(fmt::format("Lost {}, {} and {}: {}.", count_of(lost[wire::kLaunches], "launch", "launches"),
                                 count_of(lost[wire::kOps], "operation"), count_of(lost[wire::kOthers], "other record"),
@@ -205,7 +240,7 @@ std::vector<std::string> loss_notes(const model::Trace& trace, const Summary& su
 
 std::vector<std::string> all_notes(const model::Trace& trace, const Summary& summary, const analysis::Keys& keys) {
   std::vector<std::string> all;
-  for (const auto& notes : {loss_notes(trace, summary), count_notes(summary), timing_notes(trace, summary),
+  for (const auto& notes : {loss_notes(trace, summary), count_notes(trace, summary), timing_notes(trace, summary),
                             untraced_notes(trace), context_notes(trace, summary, keys)}) {
     all.insert(all.end(), notes.begin(), notes.end());
   }

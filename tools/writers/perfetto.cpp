@@ -71,7 +71,7 @@ class EventWriter {
     if (operation == nullptr) return;
     json_.fields("op", operation->api->role_name, "bytes", model::bytes_of(*operation), "seq", slice.seq);
     if (operation->comm != nullptr)
-      json_.fields("comm", operation->comm->id, "rank", operation->comm->rank, "nranks", operation->comm->nranks);
+      json_.fields("comm", comm_id(operation->comm), "rank", operation->comm->rank, "nranks", operation->comm->nranks);
     if (operation->stack != nullptr) json_.fields("site", site_label(operation->stack));
   }
 

@@ -41,8 +41,8 @@ void write_collectives(JsonWriter& json, const analysis::CollectiveRows& rows, c
 }
 
 void write_work(JsonWriter& json, const model::Process& process, const analysis::Work& work) {
-  json.fields("host", process.host, "pid", process.pid, "run", process.run, "global_rank", process.global_rank,
-              "launches", work.launches, "replays", work.replays);
+  write_identity(json, process);
+  json.fields("launches", work.launches, "replays", work.replays);
   json.key("collectives").objects(work.collectives, [&](const auto& row) { write_collective(json, row); });
 }
 
@@ -59,7 +59,7 @@ void write_step(JsonWriter& json, const analysis::StepRow& row) {
 
 void write_process_row(JsonWriter& json, const analysis::ProcessRow& row) {
   const model::Process& process = *row.process;
-  json.fields("host", process.host, "pid", process.pid, "launches", row.launches, "ops", row.ops, "comm_us",
+  json.fields("host", if_any(process.host), "pid", process.pid, "launches", row.launches, "ops", row.ops, "comm_us",
               microseconds(row.comm.time()), "exposed_comm_us", microseconds(row.exposed_ns));
   json.key("lost").object([&] { write_counts(json, row.lost); });
   write_process(json, process);
@@ -89,6 +89,43 @@ void write_losses(JsonWriter& json, const model::Trace& trace, const analysis::S
     write_counts(json, entry.second);
   });
   json.key("unreadable").values(trace.unreadable);
+  json.key("warnings").values(trace.warnings);
+}
+
+void write_split(JsonWriter& json, const analysis::Split& split) {
+  json.fields("waiting_us", microseconds(split.waiting_ns), "transfer_us", microseconds(split.transfer_ns));
+}
+
+void write_waits(JsonWriter& json, const analysis::Waits& waits) {
+  if (waits.collectives == 0) return json.value(nullptr);
+  json.object([&] {
+    json.fields("collectives", waits.collectives, "lacks_ranks", waits.lacks_ranks, "first_only",
+                waits.is_of_first_only);
+    write_split(json, waits);
+    json.key("by_op").objects(waits.by_op, [&](const auto& entry) {
+      json.fields("op", entry.first.first, "library", entry.first.second, "collectives", entry.second.collectives);
+      write_split(json, entry.second);
+    });
+    json.key("by_last").objects(waits.by_last, [&](const auto& entry) {
+      write_identity(json, *entry.first);
+      json.fields("collectives", entry.second.collectives);
+      write_split(json, entry.second);
+    });
+    json.key("longest").objects(waits.longest, [&](const analysis::Wait& wait) {
+      json.fields("op", wait.api->role_name, "library", wait.library, "comm", wait.last.comm->id, "seq", wait.seq,
+                  "bytes", wait.bytes, "ranks", wait.ranks, "longest_wait_us", microseconds(wait.longest_ns), "time_ns",
+                  wait.arrival_ns);
+      write_split(json, wait);
+      json.key("last").object(
+          [&] { write_identity(json, *wait.last.process), json.fields("rank", wait.last.comm->rank); });
+    });
+  });
+}
+
+void write_counts_by_name(JsonWriter& json, const std::map<std::string_view, uint64_t>& counts) {
+  json.object([&] {
+    for (const auto& [name, count] : counts) json.fields(name, count);
+  });
 }
 
 }  // namespace
@@ -103,6 +140,10 @@ void write_report_json(const model::Trace& trace, const analysis::Summary& summa
     write_coverage(json, summary);
     json.key("tags").object(
         [&] { json.fields("exact", summary.exact, "candidates", summary.candidates, "none", summary.untagged); });
+    if (trace.is_of_profiler()) {
+      write_counts_by_name(json.key("named_by"), summary.naming.named);
+      write_counts_by_name(json.key("unnamed"), summary.naming.unnamed);
+    }
     json.key("not_counted").object([&] {
       json.fields("captured_launches", summary.captured_launches, "failed_launches", summary.failed_launches,
                   "dropped_ops", summary.dropped_ops, "unknown_replays", summary.unknown_replays);
@@ -110,6 +151,7 @@ void write_report_json(const model::Trace& trace, const analysis::Summary& summa
     write_collectives(json.key("collectives"), summary.collectives.rows_by(keys), keys);
     const analysis::Keys by_size{Key::size, Key::comm};
     write_collectives(json.key("collective_sizes"), summary.collectives.rows_by(by_size), by_size);
+    write_waits(json.key("waits"), summary.waits);
     json.key("kernels").objects(summary.kernels, [&](const analysis::KernelRow& row) {
       json.fields("kernel", row.name, "launches", row.launches, "timed", row.timed, "gpu_us",
                   row.timed > 0 ? microseconds(row.gpu_ns) : std::nullopt);

@@ -11,6 +11,7 @@
 #include "tools/writers/labels.h"
 #include "tools/writers/notes.h"
 #include "tools/writers/steps_text.h"
+#include "tools/writers/waits_text.h"
 
 namespace gputap::writers {
 namespace {
@@ -38,7 +39,7 @@ std::string status_of(const analysis::ProcessRow& row) {
 }
 
 std::string command_of(const model::Process& process) {
-  std::string command;
+  std::string command = process.profile.substr(process.profile.rfind('/') + 1);
   for (const std::string& argument : process.command) {
     command += command.empty() ? argument.substr(argument.rfind('/') + 1) : " " + argument;
   }
@@ -74,8 +75,9 @@ std::string headline(const model::Trace& trace, const Summary& summary) {
     end = std::max(end, process->until_ns);
   }
   const size_t runs = count_runs(trace);
-  return fmt::format("{}: {} on {}, {} {} {}", trace.name, count_of(trace.processes.size(), "process", "processes"),
-                     count_of(hosts.size(), "host"), count_of(summary.launches, "launch", "launches"),
+  return fmt::format("{}: {} {}, {} {} {}", trace.name, count_of(trace.processes.size(), "process", "processes"),
+                     trace.is_of_profiler() ? "from PyTorch's profiler" : "on " + count_of(hosts.size(), "host"),
+                     count_of(summary.launches, "launch", "launches"),
                      trace.narrowed_to.empty() ? "in" : trace.narrowed_to + ", of",
                      runs > 1 ? fmt::format("{} runs (--run N picks one)", runs) : human_duration(end - start));
 }
@@ -100,7 +102,7 @@ Table processes_table(const model::Trace& trace, const Summary& summary, const T
     });
   }
   const bool has_runs = count_runs(trace) > 1;
-  const bool shows_gpus = layout.everything || layout.least_rows > 0 || shares_a_gpu(trace);
+  const bool shows_gpus = layout.has_room() || shares_a_gpu(trace);
   const Table empty({{"Process", left},
                      {has_runs ? "run/rank" : "rank", right},
                      {"GPU", right},
@@ -110,22 +112,22 @@ Table processes_table(const model::Trace& trace, const Summary& summary, const T
                      {"comm", right},
                      Table::spare("exposed", 2),
                      {"status", left},
-                     {"command", left}});
+                     {trace.is_of_profiler() ? "file" : "command", left}});
   Table table = layout.fill(empty, rows, kProcessRows, [&](const analysis::ProcessRow& row) {
     const model::Process& process = *row.process;
     const std::string host = layout.everything ? process.host : process.host.substr(0, process.host.find('.'));
-    return std::vector{fmt::format("{}:{}", host, process.pid),
+    return std::vector{fmt::format("{}{}{}", host, host.empty() ? "" : ":", process.pid),
                        (has_runs ? fmt::format("{}/", process.run) : "") + or_dash(process.global_rank),
                        shows_gpus ? gpus_of(process) : "-",
                        with_commas(row.launches),
                        with_commas(row.ops),
-                       with_commas(store::sum(row.lost)),
+                       trace.is_of_profiler() ? "-" : with_commas(store::sum(row.lost)),
                        precise_duration(row.comm.time()),
                        precise_duration(row.exposed_ns),
                        status_of(row),
                        command_of(process)};
   });
-  table.drop_blank({"GPU", "comm", "exposed"});
+  table.drop_blank({"GPU", "lost", "comm", "exposed"});
   return table;
 }
 
@@ -148,6 +150,11 @@ std::string report_text(const model::Trace& trace, const Summary& summary, const
     text += wrap(sentence, layout.width);
   if (!trace.processes.empty()) {
     text += collectives_text(summary.collectives, keys.empty() ? analysis::Keys{Key::size, Key::comm} : keys, layout);
+    if (const std::string sentence = waits_sentence(summary.waits); !sentence.empty()) {
+      const bool is_notable = 10 * summary.waits.waiting_ns > summary.waits.transfer_ns;
+      if (is_notable || layout.everything) text += layout.render(waits_table(summary.waits, layout));
+      text += "\n" + wrap(sentence, layout.width);
+    }
     for (const Table& table : step_tables(summary, layout)) text += layout.render(table);
     text += layout.render(kernels_table(summary, layout)) + layout.render(processes_table(trace, summary, layout));
   }
@@ -159,14 +166,7 @@ std::string report_text(const model::Trace& trace, const Summary& summary, const
 std::string diagnosis_text(const model::Trace& trace, const Summary& summary, const TextLayout& layout) {
   std::string text =
       wrap(headline(trace, summary), layout.width) + findings_text(trace, summary, layout, SIZE_MAX) + "\n";
-  if (summary.findings.empty()) {
-    text += wrap(fmt::format("No {}call returned a sticky error, and {}. Hangs are not examined.",
-                             store::sum(summary.lost) > 0 ? "recorded " : "",
-                             summary.tensor_maps == 0
-                                 ? "no TMA descriptor was made"
-                                 : "no rule was broken by the " + count_of(summary.tensor_maps, "TMA descriptor")),
-                 layout.width);
-  }
+  if (summary.findings.empty()) text += wrap(no_findings_sentence(trace, summary), layout.width);
   for (const std::string& note : loss_notes(trace, summary)) text += wrap(note, layout.width);
   return text;
 }

@@ -46,7 +46,7 @@ CREATE TABLE losses (process INTEGER REFERENCES processes, time_ns INTEGER, caus
 constexpr std::nullopt_t kNull = std::nullopt;
 using Id = std::optional<int64_t>;
 
-Id only_if(bool applies, int64_t number) { return applies ? Id(number) : kNull; }
+Id only_if(bool applies, Id number) { return applies ? number : kNull; }
 
 class TableWriter {
  public:

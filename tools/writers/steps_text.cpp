@@ -194,9 +194,8 @@ std::vector<Table> step_tables(const analysis::Summary& summary, const TextLayou
   std::vector<Table> tables;
   if (summary.comm.timed_kernels > 0) tables.push_back(times_table(most_often_first(steps), layout));
   tables.push_back(contents_table(most_often_first(steps), true, layout));
-  const bool has_room = layout.everything || layout.least_rows > 0;
-  if (steps.empty() || has_room) tables.push_back(contents_table(most_often_first(graphs), false, layout));
-  std::erase_if(tables, [](const Table& table) { return table.rows().size() == 1; });
+  if (steps.empty() || layout.has_room()) tables.push_back(contents_table(most_often_first(graphs), false, layout));
+  std::erase_if(tables, std::mem_fn(&Table::empty));
   return tables;
 }
 

@@ -50,6 +50,7 @@ class Table {
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
   // The headings come first.
   [[nodiscard]] const std::vector<std::vector<std::string>>& rows() const { return rows_; }
+  [[nodiscard]] bool empty() const { return rows_.size() == 1; }
   // Drops those of these columns in which every cell is "-", or empty.
   void drop_blank(std::initializer_list<std::string_view> headings);
   // The widest left-aligned columns are cut to fit `width`.

@@ -72,12 +72,14 @@ std::string title_of(const model::Process& process) {
          (process.is_mps_client() ? " (MPS)" : "");
 }
 
+std::string on_host(const model::Process& process) { return process.host.empty() ? "" : " on " + process.host; }
+
 class ProcessLayout {
  public:
   ProcessLayout(Sheet& sheet, const model::TracedProcess& process)
       : sheet_(sheet),
         process_(process),
-        group_(sheet.add_group(title_of(process) + " on " + process.host, false)),
+        group_(sheet.add_group(title_of(process) + on_host(process), false)),
         gaps_(group_, "gaps"),
         other_ranges_(group_, "ranges that overlap"),
         latest_ns_(process.start_ns) {}
@@ -102,11 +104,11 @@ class ProcessLayout {
     const std::string label = launch.communicates() ? label_of(launch) : "";
     Slice slice = kernel_slice(launch.kernel, &launch, label);
     if (slice.operation != nullptr) slice.seq = slice.operation->seq;
-    slice.arrow = launch.gpu ? ++sheet_.arrows : 0;
+    slice.arrow = launch.gpu && launch.is_call_known ? ++sheet_.arrows : 0;
     Slice call = slice;
     call.category = Category::call;
     call.name = launch.api->name();
-    add_call(launch, call);
+    if (launch.is_call_known) add_call(launch, call);
     if (launch.gpu) add_on_gpu(launch, *launch.gpu, slice);
   }
 
@@ -217,8 +219,8 @@ class ProcessLayout {
     const bool has_uuid = gpu != nullptr && !gpu->uuid.empty();
     const std::string name =
         has_uuid ? gpu->uuid : fmt::format("GPU {} of {}", device ? std::to_string(*device) : "?", title_of(process_));
-    const TrackGroup*& group = sheet_.gpus[has_uuid ? name : name + process_.host];
-    if (group == nullptr) group = sheet_.add_group(name + " on " + process_.host, true);
+    const TrackGroup*& group = sheet_.gpus[has_uuid ? name : name + process_.host + process_.profile];
+    if (group == nullptr) group = sheet_.add_group(name + on_host(process_), true);
     return group;
   }
 

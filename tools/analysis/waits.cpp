@@ -1,0 +1,98 @@
+#include "tools/analysis/waits.h"
+
+#include <algorithm>
+
+#include "tools/model/names.h"
+
+namespace gputap::analysis {
+namespace {
+
+constexpr size_t kMostSlots = 500'000;
+constexpr size_t kMostListed = 1000;
+
+void keep_longest(std::vector<Wait>& waits) {
+  std::ranges::stable_sort(waits, std::greater<>(), &Wait::waiting_ns);
+  waits.resize(std::min(waits.size(), kMostListed));
+}
+
+}  // namespace
+
+void WaitFinder::add(const model::Process& process, const model::Event& event) {
+  if (const auto* launch = std::get_if<model::Launch>(&event)) {
+    if (launch->gpu && launch->tag == model::Tag::exact) add(process, *launch, launch->ops[0]->seq, *launch->gpu);
+  } else if (const auto* replay = std::get_if<model::Replay>(&event)) {
+    for (const model::ReplayedKernel& each : replay->timed_kernels) {
+      if (each.node == nullptr || each.node->tag != model::Tag::exact) continue;
+      add(process, *each.node, replay->seq_of(replay->graph->ops[each.node->ops[0]->number]), each.gpu);
+    }
+  }
+}
+
+void WaitFinder::add(const model::Process& process, const model::Launch& launch, std::optional<uint64_t> seq,
+                     const model::GpuSpan& span) {
+  const model::Operation& operation = *launch.ops[0];
+  if (!seq || operation.comm == nullptr || operation.comm->id.empty() || launch.launches_of_bundle > 1) return;
+  const auto waits_for_all = [](const auto& each) { return model::waits_for_all(each->api->role); };
+  if (!std::ranges::all_of(launch.ops, waits_for_all)) return;
+  auto& [group, member] = members_[operation.comm];
+  if (group == nullptr) {
+    group = &groups_[{process.run, operation.comm->id}];
+    group->library = operation.library;
+    member = group->members.size();
+    group->members.push_back({&process, operation.comm});
+  }
+  Slot* slot = slot_of(*group, *seq);
+  if (slot == nullptr || (slot->api != nullptr && slot->api->role != operation.api->role)) return;
+  const uint64_t duration_ns = span.duration_ns;
+  ++slot->count;
+  slot->total_ns += duration_ns;
+  slot->longest_ns = std::max(slot->longest_ns, duration_ns);
+  if (duration_ns >= slot->shortest_ns) return;
+  slot->shortest_ns = duration_ns;
+  slot->start_ns = span.start_ns;
+  slot->bytes = launch.ops.size() == 1 ? launch.bundle->size.value_or(UINT64_MAX) : UINT64_MAX;
+  slot->member = member;
+  slot->api = operation.api;
+}
+
+// Only what every member has counts, so the slots can start where any one of them does.
+WaitFinder::Slot* WaitFinder::slot_of(Group& group, uint64_t seq) {
+  if (group.slots.empty()) group.first_seq = seq;
+  if (seq < group.first_seq) return nullptr;
+  const uint64_t place = seq - group.first_seq;
+  if (place < group.slots.size()) return &group.slots[place];
+  const uint64_t more = place - group.slots.size() + 1;
+  if (more == 0 || more > kMostSlots - slots_) return is_full_ = true, nullptr;
+  slots_ += more;
+  group.slots.resize(place + 1);
+  return &group.slots.back();
+}
+
+Waits WaitFinder::finish() const {
+  Waits waits;
+  std::map<std::tuple<int, std::optional<int64_t>, int64_t, const model::Process*>, Split> by_last;
+  for (const auto& [key, group] : groups_) {
+    const uint64_t ranks = group.members.size();
+    for (size_t place = 0; ranks > 1 && place < group.slots.size(); ++place) {
+      const Slot& slot = group.slots[place];
+      if (slot.count != ranks) continue;
+      const Member& last = group.members[slot.member];
+      const Split split{1, slot.total_ns - ranks * slot.shortest_ns, ranks * slot.shortest_ns};
+      waits.add(split);
+      waits.by_op[{slot.api->role_name, group.library}].add(split);
+      by_last[{key.first, last.process->global_rank, last.process->pid, last.process}].add(split);
+      waits.lacks_ranks |= last.comm->nranks != ranks;
+      waits.longest.push_back({split, slot.api, group.library, group.first_seq + place,
+                               slot.bytes != UINT64_MAX ? std::optional(slot.bytes) : std::nullopt, ranks,
+                               slot.longest_ns - slot.shortest_ns, last, slot.start_ns});
+      if (waits.longest.size() >= 8 * kMostListed) keep_longest(waits.longest);
+    }
+  }
+  keep_longest(waits.longest);
+  for (const auto& [key, split] : by_last) waits.by_last.emplace_back(std::get<3>(key), split);
+  std::ranges::stable_sort(waits.by_last, std::greater<>(), [](const auto& entry) { return entry.second.waiting_ns; });
+  waits.is_of_first_only = is_full_;
+  return waits;
+}
+
+}  // namespace gputap::analysis

@@ -1,0 +1,20 @@
+// Names a profile's communication kernels from a gputap trace of the same run.
+#pragma once
+
+#include <map>
+
+#include "tools/model/trace.h"
+#include "tools/profiles/profile.h"
+
+namespace gputap::profiles {
+
+struct Join {
+  int64_t offset_ns = 0;  // by which the trace's clock is ahead
+  uint64_t joined = 0;
+  std::map<std::string_view, uint64_t> doubtful;  // kernels that were left as they were, by the reason
+};
+
+// Adds to the profile's labels, and changes none. Throws store::TraceError if the trace lacks its process.
+Join join(Profile& profile, const model::Trace& trace);
+
+}  // namespace gputap::profiles

@@ -1,0 +1,132 @@
+#include "tools/profiles/ranks.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "collector/store/file.h"
+#include "tools/profiles/line_up.h"
+#include "tools/profiles/trace_events.h"
+
+namespace gputap::profiles {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostThreads = 16;
+// Hosts' clocks differ, and one rank's short window may end before another's begins.
+constexpr int64_t kLongestGapInRunNs = 10'000'000'000;
+
+struct File {
+  fs::path path;
+  bool was_named;  // and not just found in a directory
+  std::packaged_task<std::unique_ptr<Profile>(const fs::path&)> load{load_profile};
+};
+
+// Those that Slurm or a container has left this process.
+size_t count_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void load_all(std::vector<File>& files) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < files.size(); index = next++) files[index].load(files[index].path);
+  };
+  std::vector<std::jthread> helpers;
+  while (helpers.size() + 1 < std::min({files.size(), count_cores(), kMostThreads})) helpers.emplace_back(work);
+  work();
+}
+
+size_t count_named(const Profile& profile) {
+  return std::ranges::count_if(profile.runs, [](const KernelRun& run) {
+    return run.label != nullptr && (run.label->source == kFromTrace || !run.label->site.empty());
+  });
+}
+
+// An annotated file often lies beside its original.
+void drop_copies(Ranks& ranks) {
+  const auto identity = [](const auto& profile) {
+    return std::tuple(profile->start_ns, profile->end_ns, profile->rank, profile->pid, profile->runs.size());
+  };
+  auto& profiles = ranks.profiles;
+  std::ranges::stable_sort(profiles, {}, identity);
+  for (size_t index = 1; index < profiles.size(); ++index) {
+    std::unique_ptr<Profile>& copy = profiles[index - 1];
+    if (identity(copy) != identity(profiles[index])) continue;
+    if (count_named(*copy) >= count_named(*profiles[index])) std::swap(copy, profiles[index]);
+    ranks.warnings.push_back(fmt::format("{} is left out, since {} holds the same recording", copy->path.native(),
+                                         profiles[index]->path.native()));
+    copy.reset();
+  }
+  std::erase(profiles, nullptr);
+}
+
+// A rank that is recorded again starts another. They must be in the order of their starts.
+void number_runs(const std::vector<std::unique_ptr<Profile>>& profiles) {
+  int run = 0;
+  int64_t end_ns = 0;
+  std::set<std::pair<std::optional<int64_t>, int64_t>> present;
+  for (const auto& profile : profiles) {
+    const std::pair who(profile->rank, profile->rank ? 0 : profile->pid);
+    if (run == 0 || present.contains(who) || profile->start_ns > end_ns + kLongestGapInRunNs) ++run, present.clear();
+    present.insert(who);
+    profile->run = run;
+    end_ns = std::max(end_ns, profile->end_ns);
+  }
+}
+
+}  // namespace
+
+std::vector<fs::path> profile_files_in(const fs::path& directory) {
+  std::vector<fs::path> files = store::list_directory(directory);
+  std::erase_if(files, [](const fs::path& path) {
+    std::error_code unknown;
+    const std::string name = path.filename();
+    const bool is_named_so = name.ends_with(".json") || name.ends_with(".gz") || name.ends_with(".json.tmp");
+    return !is_named_so || name.starts_with('.') || fs::is_directory(path, unknown);
+  });
+  return files;
+}
+
+Ranks load_ranks(const std::vector<fs::path>& paths) {
+  std::vector<File> files;
+  for (const fs::path& path : paths) {
+    if (!fs::is_directory(path)) files.push_back({path, true});
+    if (!fs::is_directory(path)) continue;
+    for (fs::path& file : profile_files_in(path)) files.push_back({std::move(file), false});
+  }
+  load_all(files);
+  Ranks ranks;
+  for (File& file : files) {
+    try {
+      const auto& profile = ranks.profiles.emplace_back(file.load.get_future().get());
+      ranks.warnings.insert(ranks.warnings.end(), profile->warnings.begin(), profile->warnings.end());
+    } catch (const store::TraceError& error) {
+      if (file.was_named) throw;
+      ranks.warnings.push_back(std::string(error.what()) + "; it is left out");
+    }
+  }
+  if (ranks.profiles.empty()) {
+    throw store::TraceError(fmt::format("{} holds no PyTorch profiler trace{}", paths[0].native(),
+                                        ranks.warnings.empty() ? "" : ". " + ranks.warnings[0]));
+  }
+  drop_copies(ranks);
+  number_runs(ranks.profiles);
+  std::ranges::stable_sort(ranks.profiles, {}, [](const auto& profile) {
+    return std::tuple(profile->run, profile->rank.value_or(INT64_MAX), profile->pid);
+  });
+  for (auto first = ranks.profiles.begin(); first != ranks.profiles.end();) {
+    const auto last = std::ranges::upper_bound(ranks.profiles, (*first)->run, {}, &Profile::run);
+    line_up({std::exchange(first, last), last});
+  }
+  return ranks;
+}
+
+}  // namespace gputap::profiles

@@ -1,0 +1,13 @@
+// The profiler's own file again, with labels added.
+#pragma once
+
+#include <functional>
+
+#include "tools/profiles/profile.h"
+
+namespace gputap::writers {
+
+// Reads the profile's file a second time. Each event keeps its text, unless that was not valid JSON.
+void write_annotated(const profiles::Profile& profile, const std::function<void(std::string_view)>& write);
+
+}  // namespace gputap::writers

@@ -1,0 +1,13 @@
+// How much of the collectives' time was waiting, and for whom.
+#pragma once
+
+#include "tools/analysis/waits.h"
+#include "tools/writers/layout.h"
+
+namespace gputap::writers {
+
+// Empty if no collective was timed on two ranks.
+std::string waits_sentence(const analysis::Waits& waits);
+Table waits_table(const analysis::Waits& waits, const TextLayout& layout);
+
+}  // namespace gputap::writers

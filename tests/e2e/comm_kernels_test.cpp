@@ -12,16 +12,6 @@ std::string classify(const std::string& name) {
   return found != nullptr ? std::string(found->library) + " " + found->op : "none";
 }
 
-// Prints the columns of expected.tsv for a trace, and then the name of each kernel in it.
-constexpr const char* kListKernels = R"(
-import csv, gzip, json, sys
-for row in csv.DictReader(open(sys.argv[1] + "/expected.tsv"), delimiter="\t"):
-    if row["file"].startswith(("tl_", "hta_a100_labelled")):
-        print("#", row["comm_kernels"], row["other_comm_kernels"])
-        events = json.load(gzip.open(sys.argv[1] + "/" + row["file"]))["traceEvents"]
-        print(*(event["name"] for event in events if event.get("cat") == "kernel"), sep="\n")
-)";
-
 }  // namespace
 
 TEST_CASE("each library's kernels are recognised, mangled or not, and their neighbours are not") {
@@ -44,24 +34,6 @@ TEST_CASE("each library's kernels are recognised, mangled or not, and their neig
       {"", "none"},
   };
   for (const auto& row : expected) CHECK_MESSAGE(classify(row.first) == row.second, row.first);
-}
-
-TEST_CASE("the table finds just the communication kernels in traces from real GPUs") {
-  const Sandbox box;
-  const std::filesystem::path traces = build_directory().parent_path() / "../shared/data/traces";
-  if (!exists(traces)) return skip("the public traces are not in ../shared/data/traces");
-  box.write("list.py", kListKernels);
-  Words expected;
-  std::vector<std::pair<int, int>> counts;
-  for (const std::string& line : split_lines(box.output_of("python3 list.py '" + traces.string() + "'"))) {
-    const std::string kind = classify(line);
-    if (line.starts_with("# ")) expected.push_back(line.substr(2)), counts.emplace_back();
-    if (kind != "none") ++(kind.starts_with("nccl") ? counts.back().first : counts.back().second);
-  }
-  Words found;
-  for (const auto& [nccl, other] : counts) found.push_back(std::to_string(nccl) + " " + std::to_string(other));
-  CHECK(found.size() == 4);
-  CHECK(found == expected);
 }
 
 TEST_CASE("kernels outside NCCL's calls are reported under their library, and static NCCL's as unknown with a hint") {

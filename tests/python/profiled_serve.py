@@ -83,7 +83,9 @@ def work(group):
     kernels = [event for event in events if event["name"] in NAMES.values()]
     names = IN_A_STEP * len(PROFILED_STEPS)
     with open(f"expected{group.rank}.json", "w") as file:
-        json.dump([[name, event["name"], event["ts"], event["dur"]] for name, event in zip(names, kernels, strict=True)], file)
+        json.dump(
+            [[name, event["name"], event["ts"], event["dur"]] for name, event in zip(names, kernels, strict=True)], file
+        )
 
 
 if __name__ == "__main__":

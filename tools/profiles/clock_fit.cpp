@@ -155,7 +155,8 @@ std::optional<ClockFit> fit_clocks(const std::vector<TimedCall>& some, const std
   // What is left fits about as well as the best. If any of that pairs differently, only agreeing clocks can decide.
   const int64_t most_ns = walks[0].cost_ns + walks[0].moved_ns + kToleranceNs / 2;
   std::erase_if(walks, [&](const Walk& walk) { return walk.cost_ns > most_ns; });
-  const bool is_close_fit = walks[0].paired >= 8 && walks[0].moved_ns <= 3000 * static_cast<int64_t>(walks[0].paired);
+  const bool is_close_fit = walks[0].paired >= 8 && 10 * walks[0].paired >= 9 * walks[0].covered &&
+                            walks[0].moved_ns <= 3000 * static_cast<int64_t>(walks[0].paired);
   const auto disagrees = [&](const Walk& walk) { return disagree(walk, walks[0]); };
   if (!is_close_fit || std::ranges::any_of(walks, disagrees))
     std::erase_if(walks, [](const Walk& walk) { return std::abs(walk.offset_ns) > kSameClockNs; });

@@ -20,7 +20,7 @@ using namespace undeclared;
 
 // Read as C, since in C++ templates overload many of these functions.
 #pragma push_macro("__cplusplus")
-#undef __cplusplus  // NOLINT(clang-diagnostic-builtin-macro-redefined)
+#undef __cplusplus            // NOLINT(clang-diagnostic-builtin-macro-redefined)
 #define __HIP_PLATFORM_AMD__  // NOLINT(bugprone-reserved-identifier)
 #include <hip/hip_runtime_api.h>
 #pragma pop_macro("__cplusplus")

@@ -1,7 +1,8 @@
 # make        builds the shim and the two programs into build/, and names anything that is missing
 # make demo   installs what is missing, builds, traces a small NCCL job and prints its report
 # make test   the same set-up, then every test that needs no root, daemon or browser
-# make test-browser  drives the HTML report in Chromium, and loads the Perfetto export
+# make test-long  hundreds of seeded jobs, and the checks against torchrun, promtool and tmux
+# make test-browser  drives the HTML report in Chromium, and loads the exports in Perfetto and HolisticTraceAnalysis
 # make gpu-check  checks what is built against a real GPU
 # make bench  measures what the shim costs
 # make lint   runs the linters; `make format` fixes the layout

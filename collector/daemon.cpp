@@ -14,6 +14,8 @@
 #include "collector/complain.h"
 #include "collector/election.h"
 #include "collector/gpu_watch.h"
+#include "collector/judges.h"
+#include "collector/metrics.h"
 #include "collector/session.h"
 #include "collector/store/rings.h"
 
@@ -25,6 +27,7 @@ using Clock = std::chrono::steady_clock;
 using store::Descriptor;
 
 constexpr auto kHeartbeat = 1000ms;
+constexpr auto kHeartbeatNearTimeout = 300ms;
 constexpr auto kPollWithoutInotify = 50ms;
 // inotify tells of a ring before it is ready, and of its closing before its lock is gone. So look again a few times.
 constexpr auto kSecondLook = 2ms;
@@ -112,8 +115,10 @@ class Daemon {
   void reap_sessions() {
     const size_t ended = std::erase_if(sessions_, [&](const auto& entry) {
       if (!entry.second->is_done()) return false;
-      if (const std::string error = entry.second->state().error; !error.empty()) {
-        complain(error);
+      const store::ProcessState state = entry.second->state();
+      if (state.standing) judges_.consider(entry.second->ring().trace(), *state.standing);
+      if (!state.error.empty()) {
+        complain(state.error);
         given_up_.insert(entry.first);
       }
       return true;
@@ -122,24 +127,37 @@ class Daemon {
   }
 
   void write_states() {
-    next_heartbeat_ = Clock::now() + kHeartbeat;
     std::map<std::filesystem::path, store::CollectorState> states;
+    std::map<std::filesystem::path, Metrics> metrics;
+    bool is_near_timeout = false;
     for (const auto& [name, session] : sessions_) {
-      states[store::state_path(session->ring().trace(), id_)].processes.push_back(session->state());
+      const RingFile& ring = session->ring();
+      const store::ProcessState& state = states[store::state_path(ring.trace(), id_)].processes.emplace_back(session->state());
+      if (!state.standing) continue;
+      is_near_timeout |= judges_.consider(ring.trace(), *state.standing);
+      const std::filesystem::path folder = !options_.metrics_directory.empty() ? options_.metrics_directory : ring.metrics_directory();
+      if (!folder.empty()) metrics[folder / (wire::scope_prefix(options_.scope) + "metrics.prom")].add(ring.trace(), *state.standing);
     }
-    for (const std::filesystem::path& path : std::exchange(state_files_, {})) {
-      if (!states.contains(path)) unlink(path.c_str());
+    next_heartbeat_ = Clock::now() + (is_near_timeout ? kHeartbeatNearTimeout : kHeartbeat);
+    for (const std::filesystem::path& path : std::exchange(own_files_, {})) {
+      if (!states.contains(path) && !metrics.contains(path)) unlink(path.c_str());
     }
     for (auto& [path, state] : states) {
       state.place = store::this_place();
       state.pid = getpid();
       state.heartbeat_ns = wire::clock_ns(CLOCK_REALTIME);
-      state_files_.push_back(path);
-      try {
-        store::write_state(path, state);
-      } catch (const store::TraceError&) {
-        // The sessions meet the same trouble and report it. Readers take a stale state as unknown.
-      }
+      replace(path, store::text_of(state));
+    }
+    for (const auto& [path, series] : metrics) replace(path, series.text());
+    judges_.start_those_due();
+  }
+
+  void replace(const std::filesystem::path& path, std::string_view text) {
+    own_files_.push_back(path);
+    try {
+      store::replace_file(path, text);
+    } catch (const store::TraceError&) {
+      // The sessions meet the same trouble and report it. Readers take a stale file as unknown.
     }
   }
 
@@ -202,7 +220,8 @@ class Daemon {
   bool stopping_ = false;
   std::map<std::string, std::unique_ptr<Session>> sessions_;
   std::set<std::string> given_up_;
-  std::vector<std::filesystem::path> state_files_;
+  std::vector<std::filesystem::path> own_files_;
+  Judges judges_;
 };
 
 }  // namespace

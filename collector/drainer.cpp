@@ -19,7 +19,7 @@ constexpr uint64_t kFarFutureTicks = 1U << 30;
 
 }  // namespace
 
-Drainer::Drainer(const wire::RingView& ring) : ring_(ring), clock_(*ring.header), cursors_(ring.chunk_count) {}
+Drainer::Drainer(const wire::RingView& ring, store::Tracker& tracker) : ring_(ring), tracker_(tracker), clock_(*ring.header), cursors_(ring.chunk_count) {}
 
 void Drainer::resume(const store::Batch& last) {
   batch_.header = {.until_ns = last.header.until_ns, .before = last.header.after, .after = last.header.after};
@@ -128,7 +128,7 @@ bool Drainer::consume(const wire::Header& header, std::span<const std::byte> byt
     }
     case wire::Kind::comm: {
       const std::optional comm = read_as<wire::Comm>(bytes);
-      if (comm) batch_.definitions.comms[comm->number] = translate(*comm);
+      if (comm) tracker_.define_comm(comm->number, batch_.definitions.comms[comm->number] = translate(*comm), cursor.tid, clock_.unix_ns(header.time));
       return comm.has_value();
     }
     case wire::Kind::definition:
@@ -162,7 +162,7 @@ void Drainer::define(wire::Defined what, uint64_t id, std::string bytes) {
   } else if (what == wire::Defined::stack) {
     stacks_[id] = std::move(bytes);
   } else if (std::optional graph = translate_graph(std::as_bytes(std::span(bytes)), clock_)) {
-    batch_.definitions.graphs[id] = std::move(*graph);
+    tracker_.define_graph(id, batch_.definitions.graphs[id] = std::move(*graph));
   }
 }
 
@@ -182,6 +182,7 @@ void Drainer::add(store::Record& record) {
     record.time_ns = last_time = std::max(last_time, record.time_ns);
   }
   encoder_.add(record);
+  tracker_.add(record);
 
   store::BlockHeader& header = batch_.header;
   const auto end = static_cast<int64_t>(static_cast<uint64_t>(record.time_ns) + record.duration_ns);
@@ -190,24 +191,33 @@ void Drainer::add(store::Record& record) {
   if (record.kind == store::Kind::loss) store::add(header.after, record.counts);
 }
 
-void Drainer::finish(bool saw_writer_alive) {
-  store::BlockHeader& header = batch_.header;
-  if (saw_writer_alive) header.until_ns = std::max(header.until_ns, clock_.unix_ns(clock_.now()));
-  store::Counts emitted = ring_.dropped();
+std::vector<store::Record> Drainer::open_calls() const {
+  std::vector<store::Record> calls;
   for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count)) {
-    store::add(emitted, {thread.published[0].load(), thread.published[1].load(), thread.published[2].load()});
-    for (const wire::CallSlot* call : {&thread.library, &thread.driver}) {
-      if (const std::optional unfinished = open_call(thread, *call, clock_)) {
-        header.until_ns = std::max(header.until_ns, unfinished->time_ns);
-        encoder_.add(*unfinished);
-      }
+    for (const wire::CallSlot* slot : {&thread.library, &thread.driver}) {
+      if (std::optional call = open_call(thread, *slot, clock_)) calls.push_back(std::move(*call));
     }
+  }
+  return calls;
+}
+
+int64_t Drainer::finish(bool saw_writer_alive) {
+  store::BlockHeader& header = batch_.header;
+  const int64_t now_ns = clock_.unix_ns(clock_.now());
+  header.until_ns = std::max(header.until_ns, saw_writer_alive ? now_ns : std::min(now_ns, ring_.header->alive_ns.load()));
+  store::Counts emitted = ring_.dropped();
+  for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count))
+    store::add(emitted, {thread.published[0].load(), thread.published[1].load(), thread.published[2].load()});
+  for (const store::Record& unfinished : open_calls()) {
+    header.until_ns = std::max(header.until_ns, unfinished.time_ns);
+    encoder_.add(unfinished);
   }
   if (const store::Counts missing = store::excess(emitted, header.after); store::sum(missing) > 0) {
     store::Record loss = store::loss_record(store::LossCause::collector_failed, missing, header.until_ns);
     add(loss);
   }
   header.flags |= store::kFinal;
+  return header.until_ns;
 }
 
 bool Drainer::has_batch() const {

@@ -12,6 +12,7 @@
 #include "collector/stacks.h"
 #include "collector/store/process_writer.h"
 #include "collector/store/record_codec.h"
+#include "collector/store/tracker.h"
 #include "collector/tick_clock.h"
 #include "shim/wire/ring.h"
 
@@ -19,7 +20,8 @@ namespace gputap::collector {
 
 class Drainer {
  public:
-  explicit Drainer(const wire::RingView& ring);
+  // The tracker is given all that is taken.
+  Drainer(const wire::RingView& ring, store::Tracker& tracker);
 
   // Carries on from the last batch that a predecessor stored.
   void resume(const store::Batch& last);
@@ -31,7 +33,8 @@ class Drainer {
   [[nodiscard]] size_t most_batches_in_ring() const;
 
   // After the last drain of a process that has ended: adds its unfinished calls, and counts whatever is missing.
-  void finish(bool saw_writer_alive);
+  // Returns until when it is known to have lived.
+  int64_t finish(bool saw_writer_alive);
 
   [[nodiscard]] bool has_batch() const;
   // Batches are numbered from 1.
@@ -43,6 +46,7 @@ class Drainer {
   // Frees the chunks whose records are on disk. The rest stay for a successor, unless the job needs the room more.
   void release_chunks(uint64_t batches_stored);
 
+  [[nodiscard]] std::vector<store::Record> open_calls() const;
   [[nodiscard]] const TickClock& clock() const { return clock_; }
   [[nodiscard]] const std::map<int64_t, store::GpuInfo>& gpus() const { return gpus_; }
 
@@ -75,6 +79,7 @@ class Drainer {
   [[nodiscard]] std::string resume_note() const;
 
   wire::RingView ring_;
+  store::Tracker& tracker_;
   TickClock clock_;
   std::vector<Cursor> cursors_;
   std::unordered_map<uint64_t, std::string> partial_definitions_;

@@ -40,6 +40,10 @@ int run(int argc, char** argv) {
   app.add_option("-o,--out", directory,
                  "Serve only the processes that write to this trace (default: all of this user's)")
       ->type_name("DIR");
+  std::string metrics;
+  app.add_option("--metrics-dir", metrics, "Write a Prometheus textfile there, for every process")
+      ->envname("GPUTAP_METRICS_DIR")
+      ->type_name("DIR");
   auto* once_flag = app.add_flag("--once", once, "Store what is there, and end");
   auto* auto_flag = app.add_flag("--auto", options.leaves_when_idle, "End with the last process")->excludes(once_flag);
   app.add_flag("--wait-for-stdin", options.stays_for_stdin, "With --auto, also stay until stdin closes")
@@ -51,6 +55,11 @@ int run(int argc, char** argv) {
   }
 
   options.scope = directory.empty() ? std::string(wire::kAllScopes) : store::scope_of_trace(directory);
+  // One that a job starts leaves it to the shim to check the directory, and to say what is wrong with it.
+  if (!metrics.empty() && !options.leaves_when_idle && !once) {
+    if (access(metrics.c_str(), W_OK | X_OK) != 0) store::fail_on("write metrics to", metrics);
+    options.metrics_directory = std::filesystem::absolute(metrics);
+  }
   unsetenv("DEBUGINFOD_URLS");  // or libdw would ask those servers for debug information
   (void)signal(SIGPIPE, SIG_IGN);
   (void)signal(SIGXFSZ, SIG_IGN);

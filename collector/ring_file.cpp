@@ -91,6 +91,11 @@ void RingFile::describe() {
               .timing = static_cast<uint64_t>(header.timing)};
 }
 
+std::filesystem::path RingFile::metrics_directory() const {
+  const auto& text = view_.header->metrics_directory;
+  return std::string(text.data(), strnlen(text.data(), text.size()));
+}
+
 bool RingFile::try_own() { return wire::try_lock(fd(), wire::Lock::collector); }
 bool RingFile::is_writer_alive() const { return wire::is_locked(fd(), wire::Lock::writer); }
 bool RingFile::is_linked() const { return status_of(fd()).st_nlink > 0; }

@@ -23,6 +23,9 @@ class RingFile {
   [[nodiscard]] const store::ProcessInfo& process() const { return process_; }
   [[nodiscard]] const std::filesystem::path& trace() const { return trace_; }
 
+  // Empty if the process asked for no metrics.
+  [[nodiscard]] std::filesystem::path metrics_directory() const;
+
   // Becomes the ring's one collector, for as long as this object lives.
   bool try_own();
   [[nodiscard]] bool is_writer_alive() const;

@@ -1,14 +1,16 @@
 #include "collector/session.h"
 
 #include "collector/drainer.h"
+#include "collector/observer.h"
 #include "collector/store/directory.h"
 #include "collector/store_thread.h"
-#include "collector/translate.h"
 
 namespace gputap::collector {
 namespace {
 
 constexpr int64_t kStateIntervalNs = 200'000'000;
+// Of a predecessor's records, for the process's standing. More would hold up the draining.
+constexpr uint64_t kReplayedBytes = 4U << 20;
 
 // Sleeps between passes. While records pour in it comes back unasked, which spares the job the wakes.
 class Pacer {
@@ -101,11 +103,14 @@ void Session::publish_gpus(const Drainer& drainer) {
 
 void Session::serve() {
   wire::RingHeader& header = *ring_->view().header;
-  Drainer drainer(ring_->view());
+  store::Tracker tracker(ring_->process());
+  Drainer drainer(ring_->view(), tracker);
+  Observer observer(*ring_);
   store::ProcessWriter writer(ring_->trace(), ring_->process(), header.max_trace_bytes);
   if (const std::optional<store::Batch> last = writer.resume()) {
     if ((last->header.flags & store::kFinal) != 0) return ring_->remove();
     drainer.resume(*last);
+    tracker.replay(ring_->trace() / store::process_folder_name(ring_->process()), kReplayedBytes);
   }
   if (header.passes.load() != 0) header.takeovers.fetch_add(1);
   StoreThread storing(std::move(writer));
@@ -120,18 +125,24 @@ void Session::serve() {
     header.passes.fetch_add(1);
     make_pass(drainer, storing, alive);
     if (alive || saw_alive) publish_gpus(drainer);
+    int64_t until_ns = drainer.clock().unix_ns(drainer.clock().now());
+    if (alive) header.alive_ns.store(until_ns);
     if (!alive) {
-      drainer.finish(saw_alive);
+      until_ns = drainer.finish(saw_alive);
       storing.push(drainer.take_batch(), drainer.take_stacks());
     }
 
     const bool must_settle = stopping || !alive || flush != header.flush_done.load();
-    if (must_settle) storing.wait_until_idle();
-    const StoreThread::Progress progress = storing.progress();
+    // Straight after the pass, so that the slots agree with the records.
+    std::optional<store::Standing> standing;
     if (const int64_t now = wire::clock_ns(CLOCK_MONOTONIC); must_settle || now >= next_state_ns) {
-      publish_state(drainer, progress.error);
+      standing = observer.observe(tracker, drainer, until_ns, alive);
+      standing->is_end_seen = !alive && saw_alive;
       next_state_ns = now + kStateIntervalNs;
     }
+    if (must_settle) storing.wait_until_idle();
+    const StoreThread::Progress progress = storing.progress();
+    if (standing) publish_state(std::move(*standing), progress.error, must_settle);
     // A ring that could not be stored stays, for when there is room again.
     if (!alive && progress.error.empty()) ring_->remove();
     if (must_settle) {
@@ -143,24 +154,15 @@ void Session::serve() {
   }
 }
 
-void Session::publish_state(const Drainer& drainer, std::string error) {
-  const wire::RingView& ring = ring_->view();
+void Session::publish_state(store::Standing standing, std::string error, bool is_for_a_reader) {
+  try {
+    if (is_for_a_reader) store::write_standing(ring_->trace() / store::process_folder_name(ring_->process()), standing);
+  } catch (const store::TraceError&) {
+    // A reader makes it again from the records.
+  }
   const std::lock_guard lock(state_mutex_);
   state_.error = std::move(error);
-  state_.calls.clear();
-  for (const wire::ThreadSlot& thread : std::span(ring.threads, ring.chunk_count)) {
-    for (const wire::CallSlot* slot : {&thread.library, &thread.driver}) {
-      const std::optional call = open_call(thread, *slot, drainer.clock());
-      if (!call) continue;
-      const std::string_view name = wire::find_api(static_cast<wire::Api>(call->api))->symbol;
-      state_.calls.push_back({call->tid, std::string(name), call->time_ns});
-    }
-  }
-  state_.comms.clear();
-  for (const wire::CommSlot& comm : std::span(ring.comms, wire::kCommSlots)) {
-    const uint32_t number = comm.number.load();
-    if (number != 0) state_.comms.push_back({number, comm.collectives.load(), comm.sends.load(), comm.recvs.load()});
-  }
+  state_.standing = std::move(standing);
 }
 
 }  // namespace gputap::collector

@@ -35,7 +35,7 @@ class Session {
  private:
   void serve();
   void publish_gpus(const Drainer& drainer);
-  void publish_state(const Drainer& drainer, std::string error);
+  void publish_state(store::Standing standing, std::string error, bool is_for_a_reader);
 
   std::unique_ptr<RingFile> ring_;
   std::function<void()> on_change_;

@@ -16,8 +16,11 @@ TraceError malformed(const std::filesystem::path& path, const MalformedBlock& er
 
 }  // namespace
 
-ProcessReader::ProcessReader(std::filesystem::path folder)
+ProcessReader::ProcessReader(std::filesystem::path folder, uint64_t newest_bytes)
     : folder_(std::move(folder)), segments_(list_segments(folder_)) {
+  auto first = segments_.end();
+  for (uint64_t bytes = 0; first != segments_.begin() && bytes < newest_bytes;) bytes += (--first)->second;
+  segments_.erase(segments_.begin(), first);
   for (const auto& [index, size] : segments_) {
     SegmentReader segment(segment_path(folder_, index), size);
     while (const std::optional<Block> block = segment.next()) {

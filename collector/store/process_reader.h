@@ -11,8 +11,9 @@ namespace gputap::store {
 
 class ProcessReader {
  public:
-  // Reads the definitions and block headers. Throws TraceError.
-  explicit ProcessReader(std::filesystem::path folder);
+  // Reads the definitions and block headers, of as many of the newest segments as hold `newest_bytes`. The records
+  // before those count as rotated away. Throws TraceError.
+  explicit ProcessReader(std::filesystem::path folder, uint64_t newest_bytes = UINT64_MAX);
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] const Definitions& definitions() const { return definitions_; }

@@ -84,6 +84,18 @@ constexpr bool has_tail(Kind kind) {
   return kind == Kind::replay || kind == Kind::range_start || kind == Kind::tensor_map;
 }
 
+// A shim newer than this reader may record calls that it does not know. Their groups then count as incomplete.
+inline const wire::ApiInfo& info_of(int64_t api) {
+  static constexpr wire::ApiInfo kUnknown{wire::Api::none, "unknown", wire::Role::resolver, "unknown", 0};
+  static constexpr auto kById = [] {
+    std::array<const wire::ApiInfo*, static_cast<size_t>(wire::kApis.back().api) + 1> all{};
+    all.fill(&kUnknown);
+    for (const wire::ApiInfo& each : wire::kApis) all[static_cast<size_t>(each.api)] = &each;
+    return all;
+  }();
+  return static_cast<uint64_t>(api) < kById.size() ? *kById[api] : kUnknown;
+}
+
 // The class that a record is counted in. The collector's own records are in none.
 constexpr std::optional<wire::Tally> tally_of(Kind kind) {
   if (kind == Kind::loss || kind == Kind::unfinished) return std::nullopt;

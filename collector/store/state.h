@@ -6,27 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "collector/store/standing.h"
+
 namespace gputap::store {
-
-struct OpenCall {
-  int64_t tid;
-  std::string call;
-  int64_t since_ns;
-};
-
-struct CommPosition {
-  int64_t number;
-  uint64_t collectives;
-  uint64_t sends;
-  uint64_t recvs;
-};
 
 struct ProcessState {
   std::string folder;
   std::string ring;   // its file in /dev/shm; empty once something has unlinked that
   std::string error;  // why records are not being stored
-  std::vector<OpenCall> calls;
-  std::vector<CommPosition> comms;
+  std::optional<Standing> standing;
 };
 
 struct CollectorState {
@@ -40,7 +28,16 @@ struct CollectorState {
 std::string this_place();
 
 std::filesystem::path state_path(const std::filesystem::path& trace, uint64_t collector_id);
-void write_state(const std::filesystem::path& path, const CollectorState& state);
-std::vector<CollectorState> read_states(const std::filesystem::path& trace);
+std::string text_of(const CollectorState& state);
+bool is_state_file(std::string_view name);
+// Nothing if it has gone or is damaged.
+std::optional<CollectorState> read_state(const std::filesystem::path& path);
+
+// In a trace: the verdict on a job that is stuck, and the lock of the judge that writes it.
+constexpr const char* kVerdictName = "diagnosis.txt";
+constexpr const char* kJudgeLockName = ".judge";
+
+// A process that has waited this long is worth a judge's look.
+constexpr int64_t suspicion_ns(int64_t timeout_ns) { return std::max(timeout_ns / 2, timeout_ns - 1'500'000'000); }
 
 }  // namespace gputap::store

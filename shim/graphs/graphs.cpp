@@ -92,6 +92,14 @@ Found find_node(Graph& graph, uint64_t handle) {
   return {};
 }
 
+bool holds(const Graph& graph, const Communicator& communicator) {
+  return std::ranges::any_of(graph.nodes, [&](const GraphNode& node) {
+    const auto* child = std::get_if<Child>(&node.work);
+    const auto* operation = std::get_if<CapturedOperation>(&node.work);
+    return child != nullptr ? holds(**child, communicator) : operation != nullptr && operation->sequence.communicator == &communicator;
+  });
+}
+
 // A handle that is not known may be that of any node whose own is not.
 void doubt(Graph& graph) {
   graph.is_partial = graph.is_partial || graph.has_unnamed_nodes;
@@ -197,6 +205,16 @@ void destroy_graph(uint64_t graph, uint64_t executable, uint64_t most_age) {
     erase_if_old(registry.graphs, graph);
     erase_if_old(registry.executables, executable);
   });
+}
+
+uint32_t count_graphs_holding(const Communicator& communicator) {
+  uint32_t count = 0;
+  change([&](const Registry& registry) {
+    for (const auto& entry : registry.executables) count += holds(entry.second.graph, communicator) ? 1 : 0;
+    if (count > 0) return;
+    for (const auto& entry : registry.graphs) count += entry.second.graph && holds(*entry.second.graph, communicator) ? 1 : 0;
+  });
+  return count;
 }
 
 void add_kernel(uint64_t graph, uint64_t node, const wire::GroupLaunch& launch) {

@@ -26,6 +26,9 @@ uint64_t graph_age();
 // One of the handles is 0.
 void destroy_graph(uint64_t graph, uint64_t executable, uint64_t age);
 
+// The executable graphs that hold one of its operations or, with none, the graphs that do.
+uint32_t count_graphs_holding(const Communicator& communicator);
+
 // What a capture adds. `node` is 0 if it is not known.
 void add_kernel(uint64_t graph, uint64_t node, const wire::GroupLaunch& launch);
 void add_replay(uint64_t graph, uint64_t node, uint64_t executable);

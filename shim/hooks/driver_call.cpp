@@ -1,11 +1,32 @@
 #include "shim/hooks/driver_call.h"
 
+#include <utility>
+
 #include "shim/hooks/failures.h"
+#include "shim/process/definitions.h"
+#include "shim/stacks/stacks.h"
 #include "shim/wire/errors.h"
 
 namespace gputap::shim {
 
+namespace {
+
+// A thread that spins on a query would fill the ring with the same answer, and push out what it is waiting for.
+bool is_polling_too_fast() {
+  constexpr int64_t kWindowNs = 100'000'000;
+  constexpr uint32_t kMostInWindow = 32;
+  static constinit thread_local int64_t window = 0;
+  static constinit thread_local uint32_t polls = 0;
+  if (const int64_t current = wire::clock_ns(CLOCK_MONOTONIC_COARSE) / kWindowNs; std::exchange(window, current) != current) polls = 0;
+  return ++polls > kMostInWindow;
+}
+
+}  // namespace
+
 void begin_driver_call(DriverCall& call) {
+  const uint64_t stack = call.may_hang ? current_stack() : 0;
+  if (stack != 0) send_due_definitions();
+  writer.slot().driver.stack.store(stack, std::memory_order_relaxed);
   call.start = now();
   show_call(writer.slot().driver, call.api, call.start, call.stream, call.handle);
 }
@@ -14,6 +35,7 @@ void end_driver_call(const DriverCall& call, int16_t result) {
   const uint8_t flags = driver_flags(call.captured) | (call.is_blocking ? wire::kBlocking : 0);
   const wire::Header header{wire::Kind::call, flags, call.api, 0, result, now()};
   clear_call(writer.slot().driver);
+  if (result == wire::kNotReady && is_polling_too_fast()) return;
   const uint64_t stack = result != 0 ? note_failure(call.api, result) : 0;
   writer.emit(wire::Call{header, call.start, call.stream, call.handle, call.bytes, stack, call.device}, wire::kOthers);
 }

@@ -40,6 +40,7 @@ struct DriverCall {
   uint64_t bytes;
   bool captured = false;
   bool is_blocking = false;
+  bool may_hang = false;
   int device = -1;
   uint64_t start = 0;
 };
@@ -115,6 +116,8 @@ Result trace_call(Follow follow, Result (*real)(Arguments...), Arguments... argu
     call.stream = stream_among<api, Driver>(arguments...);
     call.captured = Driver::capture_of(call.stream, reinterpret_cast<void*>(real)).is_on;
   }
+  constexpr bool kWaits = kInfo<api>.waits_for_gpu();
+  call.may_hang = kWaits && !context.in_library;
   begin_driver_call(call);
   const Result result = real(arguments...);
   if (result == Result{}) describe_ordering<api, Driver>(call, reinterpret_cast<void*>(real), arguments...);

@@ -74,6 +74,7 @@ void begin_operation(LibraryCall& call, const OperationArguments& arguments) {
       arguments.peer,
       arguments.dtype,
       arguments.reduction};
+  writer.slot().library.stack.store(stack, std::memory_order_relaxed);
   show_call(writer.slot().library, call.api, operation.header.time, arguments.stream, operation.comm);
   writer.emit(operation, wire::kOps);
   if (capture.is_on) [[unlikely]] {
@@ -97,6 +98,10 @@ void begin_group_end(LibraryCall& call) {
 }
 
 void begin_library_call(LibraryCall& call, const Communicator* communicator) {
+  const bool is_rare = call.api != wire::Api::ncclGroupEnd_hook;
+  writer.slot().library.stack.store(is_rare ? current_stack() : 0, std::memory_order_relaxed);
+  writer.slot().graphs.store(communicator != nullptr ? count_graphs_holding(*communicator) : 0, std::memory_order_relaxed);
+  if (is_rare) send_due_definitions();
   const wire::Header header{.kind = wire::Kind::enter, .flags = call.flags, .api = call.api, .time = now()};
   show_call(writer.slot().library, call.api, header.time, 0, number_of(communicator));
   writer.emit(wire::Enter{header, group_of(call), call.index, number_of(communicator), 0}, wire::kOthers);

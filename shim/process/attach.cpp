@@ -14,6 +14,7 @@
 
 #include "shim/process/collector_start.h"
 #include "shim/process/description.h"
+#include "shim/process/exit_marks.h"
 #include "shim/process/guest.h"
 #include "shim/process/notice.h"
 #include "shim/process/settings.h"
@@ -109,6 +110,10 @@ void create_ring(const Settings& settings) {
   header.max_trace_bytes = settings.max_trace_bytes;
   settings.directory.copy(header.directory.data(), header.directory.size() - 1);
   header.timing = process.timing = settings.timing;
+  header.hang_timeout_ns = settings.hang_timeout_ns;
+  settings.metrics_directory.copy(header.metrics_directory.data(), header.metrics_directory.size() - 1);
+  header.pid_namespace = wire::pid_namespace();
+  header.exit_status = -1;
   describe_process(header);
   process.tick_source = header.tick_source;
   header.magic.store(wire::kRingMagic, std::memory_order_release);
@@ -125,6 +130,7 @@ bool try_attach() try {
     if (!existed) rmdir(settings.directory.c_str());
     throw;
   }
+  watch_exit();
   // After the ring exists: a collector that is leaving looks for rings once more after it gives up its lock.
   ensure_collector();
   return true;

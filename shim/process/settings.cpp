@@ -12,6 +12,7 @@
 #include "shim/process/notice.h"
 #include "shim/process/process_tree.h"
 #include "shim/wire/out_pattern.h"
+#include "shim/wire/ring.h"
 #include "shim/wire/words.h"
 
 namespace gputap::shim {
@@ -62,6 +63,20 @@ constexpr std::array kVariables = std::to_array<Variable>({
      [](const char* value, Settings& settings) { return read_size(value, wire::kMostRingBytes, settings.ring_bytes); }},
     {"GPUTAP_MAX_SIZE", "a size of 256K or more, such as 500M", "1G",
      [](const char* value, Settings& settings) { return read_size(value, INT64_MAX, settings.max_trace_bytes); }},
+    {"GPUTAP_HANG_TIMEOUT", "a number of seconds, or 0 for never", "10",
+     [](const char* value, Settings& settings) {
+       const std::optional<int64_t> ns = wire::parse_seconds(value);
+       settings.hang_timeout_ns = ns.value_or(settings.hang_timeout_ns);
+       return ns.has_value();
+     }},
+    {"GPUTAP_METRICS_DIR", "a directory that can be written", "none",
+     [](const char* value, Settings& settings) {
+       std::array<char, PATH_MAX> path{};
+       const bool is_usable = realpath(value, path.data()) != nullptr && access(path.data(), W_OK | X_OK) == 0 &&
+                              strlen(path.data()) < sizeof(wire::RingHeader::metrics_directory);
+       if (is_usable) settings.metrics_directory = path.data();
+       return is_usable;
+     }},
     {"GPUTAP_COLLECTOR", "auto or external", "auto",
      [](const char* value, Settings& settings) {
        settings.start_collector = !is_one_of(value, {"external"});

@@ -3,6 +3,7 @@
 
 #include <ctime>
 
+#include "shim/process/exit_marks.h"
 #include "shim/process/guest.h"
 
 namespace gputap::shim {
@@ -34,6 +35,7 @@ struct Api {
 constinit Api api{};
 
 PyObject* at_exit(PyObject* /*self*/, PyObject* /*arguments*/) {
+  mark_exit(wire::ExitStage::python);
   PythonWalk::bar_and_wait();
   return api.build_value("");
 }

@@ -9,6 +9,7 @@
 
 #include "shim/hooks/thread_context.h"
 #include "shim/loader/objects.h"
+#include "shim/process/exit_marks.h"
 #include "shim/process/guest.h"
 #include "shim/process/notice.h"
 #include "shim/process/writer.h"
@@ -152,6 +153,7 @@ void forget_poller() { new (&poller) Poller; }
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("default")]] void _exit(int status) {
   static constinit std::atomic<void*> cache{nullptr};
+  mark_exit(wire::ExitStage::exit, status & 0xff);
   stop_for_exit();
   reinterpret_cast<void (*)(int)>(next_in_libc("_exit", cache))(status);
   __builtin_unreachable();

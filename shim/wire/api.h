@@ -70,6 +70,10 @@ enum class Role : uint8_t {
 };
 
 constexpr bool is_collective(Role role) { return role <= Role::unknown; }
+// No rank can finish it before every rank has begun.
+constexpr bool waits_for_all(Role role) {
+  return role == Role::all_reduce || role == Role::all_gather || role == Role::reduce_scatter || role == Role::all_to_all;
+}
 constexpr bool is_point_to_point(Role role) { return role == Role::send || role == Role::recv; }
 constexpr bool is_operation(Role role) { return role <= Role::wait_signal; }
 constexpr bool is_of_driver(Role role) { return role >= Role::launch && role <= Role::profiler_stop; }
@@ -93,6 +97,12 @@ struct ApiInfo {
     return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds") || symbol.ends_with("_spt");
   }
   [[nodiscard]] constexpr bool is_hip() const { return name().starts_with("hip"); }
+  // As frees do, unless they are queued in a stream.
+  [[nodiscard]] constexpr bool waits_for_whole_gpu() const {
+    const bool is_queued = symbol.find("Async") != std::string_view::npos;
+    return role == Role::synchronize_device || role == Role::unload || (role == Role::free && !is_queued);
+  }
+  [[nodiscard]] constexpr bool waits_for_gpu() const { return role == Role::synchronize || waits_for_whole_gpu(); }
   // The symbol, unmangled. Those that are mangled have a length of two digits.
   [[nodiscard]] constexpr std::string_view name() const {
     return symbol.starts_with("_Z") ? symbol.substr(4, (symbol[2] - '0') * 10 + symbol[3] - '0') : symbol;

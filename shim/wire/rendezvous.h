@@ -71,4 +71,10 @@ inline bool has_collector(std::string_view scope) {
   return held;
 }
 
+// Equal for processes that number processes alike; 0 if /proc does not say.
+inline uint64_t pid_namespace() {
+  struct stat status {};
+  return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
 }  // namespace gputap::wire

@@ -22,11 +22,12 @@
 
 #include "shim/wire/clock.h"
 #include "shim/wire/records.h"
+#include "shim/wire/traits.h"
 
 namespace gputap::wire {
 
 constexpr uint64_t kRingMagic = 0x474e495250415447;  // "GTAPRING"
-constexpr uint32_t kRingVersion = 4;
+constexpr uint32_t kRingVersion = 5;
 constexpr size_t kChunkBytes = 8192;
 constexpr size_t kCommSlots = 256;
 constexpr size_t kGpuSlots = 64;
@@ -58,11 +59,17 @@ struct RingHeader {
   uint32_t neighbours;  // the other tools that are attached
   uint32_t traits;
   TimingMode timing;
+  int64_t hang_timeout_ns;
+  uint64_t pid_namespace;
 
   // Written by the process.
   alignas(64) std::array<std::atomic<uint64_t>, kTallies> dropped;
   std::atomic<Fallback> fallback;
   std::array<GpuSlot, kGpuSlots> gpus;
+  // The release store of `exit_stage` publishes the other two.
+  std::atomic<ExitStage> exit_stage;
+  std::atomic<int32_t> exit_status;  // -1 until that is known
+  std::atomic<uint64_t> exit_ticks;
 
   // Anyone bumps `doorbell`, a futex, to ask for a pass. A reader that needs everything on disk bumps
   // `flush_requested` first, and waits for `flush_done` to catch up.
@@ -75,9 +82,11 @@ struct RingHeader {
   std::atomic<uint32_t> polling;    // non-zero while it comes back every few milliseconds unasked
   std::atomic<uint32_t> releases;   // changes when chunks are freed
   std::atomic<uint32_t> takeovers;  // changes when a successor starts, which may need the definitions again
+  std::atomic<int64_t> alive_ns;    // when it last saw the process, for a successor that never does
 
   // Written once, like the first group. Lists are NUL-terminated strings in a row.
   alignas(64) std::array<char, 4096> directory;
+  std::array<char, 1024> metrics_directory;
   std::array<char, 256> host;
   std::array<char, 4096> arguments;
   std::array<char, 4096> environment;
@@ -91,6 +100,7 @@ struct CallSlot {
   std::atomic<uint64_t> since;
   std::atomic<uint64_t> stream;
   std::atomic<uint64_t> subject;  // a kernel's id, an event, or a communicator's number
+  std::atomic<uint64_t> stack;    // 0 if none was taken. A launch leaves it as it was
 };
 
 struct alignas(64) ThreadSlot {
@@ -98,6 +108,7 @@ struct alignas(64) ThreadSlot {
   std::array<std::atomic<uint64_t>, kTallies> published;  // by every thread that has held this slot
   std::atomic<uint32_t> tid;                              // 0 when free
   CallSlot library;
+  std::atomic<uint32_t> graphs;  // that hold the communicator which that call tears down
 };
 
 struct CommSlot {
@@ -117,7 +128,7 @@ struct alignas(64) ChunkState {
   std::atomic<uint64_t> word;
 };
 
-static_assert(sizeof(RingHeader) == 14208 && sizeof(ThreadSlot) == 128 && sizeof(CommSlot) == 32);
+static_assert(sizeof(RingHeader) == 15296 && sizeof(ThreadSlot) == 128 && sizeof(CommSlot) == 32);
 static_assert(kChunkBytes < ChunkState::kSealed && std::atomic<uint64_t>::is_always_lock_free);
 
 // Where the parts of a mapped ring are. Each side keeps its own copy, so that a damaged header misleads neither.

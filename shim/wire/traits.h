@@ -12,6 +12,9 @@ enum Trait : uint32_t {
   kHipBlocksFromStart = 2,
 };
 
+// How far it has got in ending by itself. Traces store these numbers.
+enum class ExitStage : uint32_t { none, python, exit };
+
 constexpr bool blocks_from_start(uint64_t traits, bool is_hip) {
   return (traits & (is_hip ? kHipBlocksFromStart : kCudaBlocksFromStart)) != 0;
 }

@@ -43,6 +43,23 @@ inline std::optional<uint64_t> parse_size(const char* text, uint64_t most) {
   return number << shift;
 }
 
+constexpr int64_t kDefaultHangTimeoutNs = 10'000'000'000;
+
+// Seconds, such as "10", "0.5" or "90s", as nanoseconds.
+inline std::optional<int64_t> parse_seconds(std::string_view text) {
+  if (text.ends_with('s')) text.remove_suffix(1);
+  uint32_t whole = 0;
+  const auto [point, error] = std::from_chars(text.begin(), text.end(), whole);
+  if (error != std::errc() || whole > 1'000'000'000 || (point != text.end() && *point != '.')) return std::nullopt;
+  int64_t unit = 1'000'000'000;
+  int64_t ns = whole * unit;
+  for (const char digit : text.substr(std::min<size_t>(point + 1 - text.begin(), text.size()))) {
+    if (digit < '0' || digit > '9') return std::nullopt;
+    ns += (digit - '0') * (unit /= 10);
+  }
+  return ns;
+}
+
 // Whether each launch waits for its kernel. `variable(name)` gives the value, or null.
 template <class Variable>
 bool do_launches_block(bool is_hip, Variable variable) {

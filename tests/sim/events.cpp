@@ -21,6 +21,7 @@ struct Event {
   pid_t pid = 0;
   bool is_live = true;
   std::optional<int64_t> reached_at;
+  GatePointer gate;
 };
 
 std::mutex mutex;
@@ -42,7 +43,9 @@ Event find(const char* call, CUevent handle) {
   if (!event.is_live) crash(call, "the event or its context was destroyed");
   if (event.is_timed && event.pid != getpid()) crash(call, "the event is from before a fork");
   if (event.is_timed && is_torn_down()) crash(call, "the driver has shut down");
-  return event;
+  Event seen = event;
+  if (seen.reached_at) seen.reached_at = std::max(*seen.reached_at, opened_at(seen.gate));
+  return seen;
 }
 
 CUresult refuse(const char* call, const char* why) {
@@ -106,7 +109,9 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
   record_event(handle, stream);
   if (!keeps_time.load()) return CUDA_SUCCESS;
   const auto reached_at = is_capturing(stream) ? std::nullopt : std::optional(enqueue_event(stream, event.is_timed));
+  const GatePointer gate = gate_of(stream);
   const std::lock_guard lock(mutex);
+  events[handle].gate = gate;
   events[handle].reached_at = reached_at;
   return CUDA_SUCCESS;
 }
@@ -117,8 +122,9 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned /*flags*/) 
   RETURN_IF_STICKY();
   order_after(stream, handle);
   wait_for_event(stream, handle);
-  if (event.reached_at && !is_capturing(stream))
-    enqueue(stream, [&](int64_t start) { return std::max(start, *event.reached_at); });
+  if (!event.reached_at || is_capturing(stream)) return CUDA_SUCCESS;
+  hold_until(stream, event.gate);
+  if (opened_at(event.gate) != kNever) enqueue(stream, [&](int64_t start) { return std::max(start, *event.reached_at); });
   return CUDA_SUCCESS;
 }
 
@@ -129,7 +135,8 @@ CUresult cuEventSynchronize(CUevent handle) {
   const Event event = find(__func__, handle);
   const CUresult state = state_of(__func__, handle, event);
   if (state != CUDA_ERROR_NOT_READY) return state;
-  sleep_until(*event.reached_at);
+  wait_at(event.gate);
+  sleep_until(*find(__func__, handle).reached_at);
   return CUDA_SUCCESS;
 }
 

@@ -139,6 +139,7 @@ CUresult launch_graph(CUgraphExec executable, CUstream stream) {
     enqueue(stream, [&](int64_t start) { return take_time(graph_at(executable), stream, start); });
   log_call("cuGraphLaunch", stream);
   if (is_logging() || graph_at(executable).needs_running) run(graph_at(executable), stream);
+  meet_in(stream);
   return CUDA_SUCCESS;
 }
 

@@ -75,6 +75,7 @@ std::vector<uint64_t> argument_words(const std::string& name, void** parameters,
     enqueue(stream, [&](int64_t start) { return run_kernel(name, grid_x, stream, start); });
   }
   if (result == CUDA_SUCCESS) log_call(call, stream, (captured ? "1 " : "0 ") + node.kernel);
+  if (!captured) meet_in(stream);
   return result;
 }
 

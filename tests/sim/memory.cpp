@@ -11,6 +11,7 @@
 #include "tests/sim/faults.h"
 #include "tests/sim/marks.h"
 #include "tests/sim/sim.h"
+#include "tests/sim/streams.h"
 
 namespace sim {
 namespace {
@@ -91,11 +92,13 @@ CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
 }
 
 CUresult cuMemFree(CUdeviceptr memory) {
+  sim::wait_for_meetings();
   sim::release(reinterpret_cast<void*>(memory));
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeHost(void* memory) {
+  sim::wait_for_meetings();
   sim::release(memory);
   return CUDA_SUCCESS;
 }

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -20,6 +21,7 @@ struct Stream {
   bool is_blocking = false;
   int64_t idle_at = 0;
   bool ends_in_timed_event = false;
+  GatePointer gate;
 };
 
 // Recursive, since a replay's host callbacks may launch.
@@ -47,9 +49,20 @@ int64_t idle_at(CUstream handle) {
   return stream_at(handle).idle_at;
 }
 
+// Of every context for null.
+GatePointer gate_of_all(CUcontext context) {
+  const std::lock_guard lock(mutex);
+  GatePointer all;
+  for (const auto& [key, stream] : streams) {
+    if (context == nullptr || stream.context == context) all = both(all, stream.gate);
+  }
+  return all;
+}
+
 CUresult synchronize(const char* call, CUstream stream) {
   log_call(call, stream);
   if (invalidate_capture(stream, call)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  wait_at(gate_of(stream));
   sleep_until(idle_at(stream));
   return wait_for(stream);
 }
@@ -58,6 +71,7 @@ CUresult synchronize_context(const char* call) {
   log_call(call, nullptr);
   if (invalidate_captures_in(current_context(), call)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   int64_t last = 0;
+  wait_at(gate_of_all(current_context()));
   {
     const std::lock_guard lock(mutex);
     for (const auto& [key, stream] : streams)
@@ -95,6 +109,30 @@ bool ends_in_timed_event(CUstream stream) {
   return stream_at(stream).ends_in_timed_event;
 }
 
+GatePointer gate_of(CUstream stream) {
+  if (!has_meetings()) return nullptr;
+  const std::lock_guard lock(mutex);
+  return stream_at(stream).gate;
+}
+
+void hold_until(CUstream stream, const GatePointer& gate) {
+  const std::lock_guard lock(mutex);
+  if (gate) stream_at(stream).gate = both(stream_at(stream).gate, gate);
+}
+
+void meet_in(CUstream stream) {
+  if (!has_meetings()) return;
+  static const bool blocks = getenv("CUDA_LAUNCH_BLOCKING") != nullptr;
+  static std::mutex turn;
+  const std::lock_guard has_turn(turn);
+  hold_until(stream, after_launch(gate_of(stream)));
+  if (blocks) wait_at(gate_of(stream));
+}
+
+void wait_for_meetings() {
+  if (has_meetings()) wait_at(gate_of_all(nullptr));
+}
+
 bool is_queue_full() { return stuck_commands.load() >= kQueuePlaces; }
 
 CUcontext context_of(CUstream stream) {
@@ -129,7 +167,7 @@ CUresult cuCtxSynchronize_v2(CUcontext context) {
 
 CUresult cuStreamQuery(CUstream stream) {
   if (invalidate_capture(stream, __func__)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  return idle_at(stream) > gpu_now() ? CUDA_ERROR_NOT_READY : wait_for(stream);
+  return std::max(idle_at(stream), opened_at(gate_of(stream))) > gpu_now() ? CUDA_ERROR_NOT_READY : wait_for(stream);
 }
 
 CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {

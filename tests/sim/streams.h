@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "tests/sim/meetings.h"
+
 namespace sim {
 
 // A handle for a stream or an event.
@@ -18,6 +20,14 @@ int64_t enqueue_event(CUstream stream, bool is_timed);
 bool ends_in_timed_event(CUstream stream);
 // With SIM_HANG, the 1,024 commands that the queue holds have been given.
 bool is_queue_full();
+
+// Where the stream has got to in its meetings with other processes.
+GatePointer gate_of(CUstream stream);
+void hold_until(CUstream stream, const GatePointer& gate);
+// After a kernel or graph has been queued. With CUDA_LAUNCH_BLOCKING=1, launches take turns and each waits for its work.
+void meet_in(CUstream stream);
+// For every stream of the process, as a free does.
+void wait_for_meetings();
 
 // Null for a stream that is not known.
 CUcontext context_of(CUstream stream);

@@ -32,7 +32,7 @@ void WaitFinder::add(const model::Process& process, const model::Launch& launch,
                      const model::GpuSpan& span) {
   const model::Operation& operation = *launch.ops[0];
   if (!seq || operation.comm == nullptr || operation.comm->id.empty() || launch.launches_of_bundle > 1) return;
-  const auto waits_for_all = [](const auto& each) { return model::waits_for_all(each->api->role); };
+  const auto waits_for_all = [](const auto& each) { return wire::waits_for_all(each->api->role); };
   if (!std::ranges::all_of(launch.ops, waits_for_all)) return;
   auto& [group, member] = members_[operation.comm];
   if (group == nullptr) {

@@ -6,12 +6,7 @@
 
 namespace gputap::model {
 
-// A shim newer than this reader may record calls that it does not know. Their groups then count as incomplete.
-inline const wire::ApiInfo& api_of(const store::Record& record) {
-  static constexpr wire::ApiInfo kUnknownApi{wire::Api::none, "unknown", wire::Role::resolver, "unknown", 0};
-  const wire::ApiInfo* known = wire::find_api(static_cast<wire::Api>(record.api));
-  return known != nullptr ? *known : kUnknownApi;
-}
+inline const wire::ApiInfo& api_of(const store::Record& record) { return store::info_of(record.api); }
 
 template <class Map>
 auto* find_in(const Map& definitions, typename Map::key_type id) {

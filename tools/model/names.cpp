@@ -99,10 +99,6 @@ bool counts_per_rank(wire::Role role) {
   return role == all_gather || role == reduce_scatter || role == all_to_all || role == gather || role == scatter;
 }
 
-bool waits_for_all(wire::Role role) {
-  return wire::is_collective(role) && role != wire::Role::unknown && !has_root(role);
-}
-
 std::optional<uint64_t> elements_of(const Operation& operation) {
   if (operation.elements || !operation.count) return operation.elements;
   // The count of RCCL's uneven all-to-all is already the sum over its peers.

@@ -25,8 +25,6 @@ std::optional<std::string> version_name(std::optional<int64_t> nccl_version);
 bool has_root(wire::Role role);
 // Its count is of each rank's part.
 bool counts_per_rank(wire::Role role);
-// No rank can finish it before every rank has begun.
-bool waits_for_all(wire::Role role);
 
 // The size that nccl-tests reports, which for some collectives is the count times the number of ranks.
 std::optional<uint64_t> elements_of(const Operation& operation);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,10 @@
 #include <vector>
 
 #include "shim/wire/timing.h"
+
+namespace gputap::store {
+struct Standing;
+}
 
 namespace gputap::model {
 
@@ -84,6 +89,8 @@ struct Process {
   std::string profile;      // the profiler's file that it was read from, if any
   int64_t gpu_lead_ns = 0;  // the most by which a kernel there seems to start before its launch
   int run = 0;              // from 1
+  int64_t clock_lead_ns = 0;  // of its host, where that is known to be large
+  std::shared_ptr<const store::Standing> standing;  // null for a profiler's file
   std::optional<int64_t> global_rank;
   std::map<int64_t, Comm> comms;                 // by number
   std::unordered_map<uint64_t, Kernel> kernels;  // these by id

@@ -12,6 +12,10 @@ namespace gputap::model {
 struct TracedProcess : Process {
   // Streams its events, in the order of the calls. Nothing keeps them, so a trace may be larger than memory.
   std::function<void(const EventSink&)> read;
+  std::string folder;
+  // Set while it holds only what its standing says. Reads its names and stacks.
+  std::function<void()> fill_in;
+  bool is_skimmed = false;  // so `read` gives nothing
 };
 
 // A process that NVML showed on a traced GPU during a run, and that is not in the trace.
@@ -33,6 +37,7 @@ struct Trace {
   std::vector<Untraced> untraced;
   // Process folders that do not even say whose they are, and damaged lists of GPU users.
   std::vector<std::string> unreadable;
+  std::optional<int64_t> hang_timeout_ns;  // instead of each process's own
   std::vector<std::string> warnings;  // about profiler files
 
   [[nodiscard]] bool is_of_profiler() const { return !processes.empty() && !processes[0]->profile.empty(); }

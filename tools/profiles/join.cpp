@@ -160,7 +160,7 @@ class Joiner {
   static bool conflicts(const Label& own, const Label& traced) {
     const std::optional<wire::Role> role = role_in(own.name);
     if (!traced.calls.empty() || !role || !role_in(traced.name)) return false;
-    const bool is_made_of_others = model::counts_per_rank(*role) && !model::waits_for_all(*role_in(traced.name));
+    const bool is_made_of_others = model::counts_per_rank(*role) && !wire::waits_for_all(*role_in(traced.name));
     return role != role_in(traced.name) && !is_made_of_others;
   }
 

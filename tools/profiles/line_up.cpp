@@ -36,7 +36,7 @@ std::optional<bool> must_end_together(const Entry& one, const Entry& other) {
   const auto& other_size = other.run->label->in_elements;
   const bool may_be_uneven = one.role != wire::Role::all_reduce && one.role != wire::Role::broadcast;
   if (one.role != other.role || (size && other_size && size != other_size && !may_be_uneven)) return std::nullopt;
-  return model::waits_for_all(one.role);
+  return wire::waits_for_all(one.role);
 }
 
 // 0 if they end together, and 1 if they are as far apart as is allowed, or further.

@@ -125,7 +125,10 @@ void open_directory(const fs::path& directory, std::vector<std::shared_ptr<store
   // Before the segments, so that a process that ends in between is seen as ended and not as cut.
   for (std::string& ring : store::list_rings(store::scope_of_trace(directory)))
     liveness.local_rings.insert(std::move(ring));
-  std::ranges::move(store::read_states(directory), std::back_inserter(liveness.states));
+  for (const fs::path& path : store::list_directory(directory)) {
+    if (!store::is_state_file(path.native())) continue;
+    if (std::optional state = store::read_state(path)) liveness.states.push_back(std::move(*state));
+  }
   for (const fs::path& folder : store::list_process_folders(directory)) {
     if (!seen.insert(folder.filename()).second) continue;
     auto reader = std::make_shared<store::ProcessReader>(folder);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "collector/store/base64.h"
 #include "collector/store/varint.h"
 #include "tools/model/range_pattern.h"
 #include "tools/writers/text.h"
@@ -18,19 +19,6 @@ namespace {
 constexpr size_t kMostSlices = 1'200'000;
 constexpr size_t kMostNames = 50'000;
 constexpr size_t kLongestName = 200;
-
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  uint32_t bits = 0;
-  int spare = 0;
-  for (const unsigned char byte : bytes) {
-    bits = bits << 8 | byte;
-    for (spare += 8; spare >= 6; spare -= 6) text += kDigits[bits >> (spare - 6) & 63];
-  }
-  if (spare > 0) text += kDigits[bits << (6 - spare) & 63];
-  return text;
-}
 
 struct Piece {
   int64_t start_ns;
@@ -78,7 +66,7 @@ class Packer {
         if (piece.count > 1) packed.number(piece.count);
       }
       json.fields("group", printable(row.group), "track", printable(row.track), "count", row.pieces.size(), "slices",
-                  base64(packed.bytes()));
+                  store::to_base64(packed.bytes()));
       flush();
     });
   }

@@ -1,0 +1,80 @@
+#include "collector/judges.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <thread>
+
+#include "collector/store/state.h"
+#include "shim/wire/rendezvous.h"
+
+namespace gputap::collector {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr int64_t kNearNs = 2'500'000'000;
+
+bool has_judge(const fs::path& trace) {
+  const store::Descriptor lock(open((trace / store::kJudgeLockName).c_str(), O_RDWR | O_CLOEXEC));
+  return lock && wire::is_locked(lock.get(), wire::Lock::collector);
+}
+
+// 0 if it cannot be started.
+pid_t spawn_judge(std::string trace, int stdin_fd) {
+  std::error_code unknown;
+  std::string program = fs::read_symlink("/proc/self/exe", unknown).parent_path() / "gputap";
+  std::string command = "judge";
+  const std::array<char*, 4> arguments{program.data(), command.data(), trace.data()};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, stdin_fd, STDIN_FILENO);
+  pid_t pid = 0;
+  // It inherits the blocked signals, and so outlasts a scheduler's SIGTERM as the collector does.
+  const int error = posix_spawn(&pid, program.c_str(), &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  return error == 0 ? pid : 0;
+}
+
+}  // namespace
+
+Judges::~Judges() {
+  for (auto& entry : judges_) entry.second.lifeline = store::Descriptor();
+  const Clock::time_point deadline = Clock::now() + 1500ms;
+  for (const auto& [trace, judge] : judges_) {
+    while (judge.pid != 0 && waitpid(judge.pid, nullptr, WNOHANG) == 0 && Clock::now() < deadline) std::this_thread::sleep_for(2ms);
+  }
+}
+
+bool Judges::consider(const fs::path& trace, const store::Standing& standing) {
+  const int64_t timeout_ns = standing.hang_timeout_ns;
+  if (timeout_ns == 0) return false;
+  if (standing.has_ended) {
+    judges_[trace].last_look = Clock::now() + std::chrono::nanoseconds(timeout_ns);
+    return false;
+  }
+  const int64_t waited_ns = standing.waited_ns();
+  if (waited_ns >= store::suspicion_ns(timeout_ns)) judges_[trace].is_wanted = true;
+  return waited_ns > 0 && std::abs(waited_ns - timeout_ns) < kNearNs;
+}
+
+void Judges::start_those_due() {
+  for (auto& [trace, judge] : judges_) {
+    if (judge.pid != 0 && waitpid(judge.pid, nullptr, WNOHANG) != 0) judge.pid = 0;
+    const bool is_last_look = judge.last_look && Clock::now() >= *judge.last_look;
+    if (!(std::exchange(judge.is_wanted, false) || is_last_look) || judge.pid != 0 || Clock::now() < judge.next_try) continue;
+    if (is_last_look) judge.last_look.reset();
+    judge.next_try = Clock::now() + 1s;
+    std::array<int, 2> ends{};
+    if (has_judge(trace) || pipe2(ends.data(), O_CLOEXEC) != 0) continue;
+    const store::Descriptor its_end(ends[0]);
+    judge.lifeline = store::Descriptor(ends[1]);
+    judge.pid = spawn_judge(trace, its_end.get());
+  }
+  std::erase_if(judges_, [](const auto& entry) { return entry.second.pid == 0 && !entry.second.last_look && Clock::now() >= entry.second.next_try; });
+}
+
+}  // namespace gputap::collector

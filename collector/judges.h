@@ -1,0 +1,39 @@
+// Starts `gputap judge` for a trace in which something has been waiting for nearly the timeout.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <map>
+
+#include "collector/store/file.h"
+#include "collector/store/standing.h"
+
+namespace gputap::collector {
+
+class Judges {
+ public:
+  Judges() = default;
+  Judges(const Judges&) = delete;
+  Judges& operator=(const Judges&) = delete;
+  // Each takes a last look.
+  ~Judges();
+
+  // Returns whether its timeout is near, so that its state had better be written more often.
+  bool consider(const std::filesystem::path& trace, const store::Standing& standing);
+  // After the states have been written.
+  void start_those_due();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Judge {
+    pid_t pid = 0;
+    store::Descriptor lifeline;
+    Clock::time_point next_try;
+    bool is_wanted = false;
+    std::optional<Clock::time_point> last_look;  // at what a process that has ended may have left behind
+  };
+
+  std::map<std::filesystem::path, Judge> judges_;
+};
+
+}  // namespace gputap::collector

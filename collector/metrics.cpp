@@ -1,0 +1,75 @@
+#include "collector/metrics.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "collector/store/json.h"
+#include "collector/store/state.h"
+#include "shim/wire/clock.h"
+
+namespace gputap::collector {
+namespace {
+
+constexpr size_t kMostTraces = 32;
+constexpr size_t kMostRanks = 128;
+
+std::string quoted(std::string_view value) {
+  std::string text = "\"";
+  for (const char letter : store::valid_utf8(value)) {
+    text += letter == '\n' ? "\\n" : letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
+  }
+  return text + '"';
+}
+
+double seconds(int64_t ns) { return static_cast<double>(std::max<int64_t>(ns, 0) / 1'000'000) / 1e3; }
+
+std::string heading(std::string_view name, std::string_view help) {
+  return fmt::format("# HELP gputap_{0} {1}\n# TYPE gputap_{0} {2}\n", name, help, name.ends_with("_total") ? "counter" : "gauge");
+}
+
+}  // namespace
+
+void Metrics::add(const std::filesystem::path& trace, const store::Standing& standing) {
+  auto& ranks = traces_[traces_.size() < kMostTraces || traces_.contains(trace) ? trace : "other"];
+  const std::optional<int64_t> number = standing.global_rank();
+  std::string name = number ? std::to_string(*number) : "none";
+  if (series_ >= kMostRanks && !ranks.contains(name)) name = "other";
+  series_ += ranks.contains(name) ? 0 : 1;
+  Rank& rank = ranks[name];
+  ++rank.processes;
+  store::add(rank.emitted, standing.emitted);
+  rank.lost += store::sum(standing.lost);
+  rank.faulted += standing.sticky_error != 0 ? 1 : 0;
+  rank.waited_ns = std::max(rank.waited_ns, standing.waited_ns());
+  rank.idle_ns = std::min(rank.idle_ns, standing.now_ns - standing.progress_ns);
+}
+
+std::string Metrics::text() const {
+  std::string text;
+  const auto by_trace = [&](std::string_view name, std::string_view help, auto value_of) {
+    text += heading(name, help);
+    for (const auto& entry : traces_) text += fmt::format("gputap_{}{{trace={}}} {}\n", name, quoted(entry.first.native()), value_of(entry.first));
+  };
+  const auto by_rank = [&](std::string_view name, std::string_view help, auto value_of) {
+    text += heading(name, help);
+    for (const auto& [trace, ranks] : traces_) {
+      for (const auto& [label, rank] : ranks)
+        text += fmt::format("gputap_{}{{trace={},rank=\"{}\"}} {}\n", name, quoted(trace.native()), label, value_of(rank));
+    }
+  };
+  by_trace("heartbeat_timestamp_seconds", "When the collector wrote this.", [](auto&) { return wire::clock_ns(CLOCK_REALTIME) / wire::kNsPerSecond; });
+  by_trace("diagnosis", "1 while the trace has a diagnosis.txt.",
+           [](const auto& trace) { return access((trace / store::kVerdictName).c_str(), F_OK) == 0 ? 1 : 0; });
+  by_rank("processes", "Traced processes that are running.", [](const Rank& rank) { return rank.processes; });
+  by_rank("faulted_processes", "Those that have had a sticky error.", [](const Rank& rank) { return rank.faulted; });
+  by_rank("launches_total", "Launches of kernels and graphs.", [](const Rank& rank) { return rank.emitted[wire::kLaunches]; });
+  by_rank("operations_total", "Calls of NCCL operations.", [](const Rank& rank) { return rank.emitted[wire::kOps]; });
+  by_rank("lost_records_total", "Records that did not fit in the ring.", [](const Rank& rank) { return rank.lost; });
+  by_rank("waiting_seconds", "How long its oldest wait has lasted.", [](const Rank& rank) { return seconds(rank.waited_ns); });
+  by_rank("idle_seconds", "Time since it last made progress.", [](const Rank& rank) { return seconds(rank.idle_ns); });
+  return text;
+}
+
+}  // namespace gputap::collector

@@ -1,0 +1,31 @@
+// A textfile for Prometheus's node exporter. docs/monitoring.md lists its series.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "collector/store/standing.h"
+
+namespace gputap::collector {
+
+class Metrics {
+ public:
+  void add(const std::filesystem::path& trace, const store::Standing& standing);
+  [[nodiscard]] std::string text() const;
+
+ private:
+  struct Rank {
+    uint64_t processes = 0;
+    store::Counts emitted{};
+    uint64_t lost = 0;
+    uint64_t faulted = 0;
+    int64_t waited_ns = 0;
+    int64_t idle_ns = INT64_MAX;
+  };
+
+  std::map<std::filesystem::path, std::map<std::string, Rank>> traces_;
+  size_t series_ = 0;
+};
+
+}  // namespace gputap::collector

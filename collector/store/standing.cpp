@@ -1,0 +1,202 @@
+#include "collector/store/standing.h"
+
+#include <algorithm>
+
+#include "collector/store/file.h"
+#include "collector/store/varint.h"
+#include "shim/wire/hash.h"
+
+namespace gputap::store {
+namespace {
+
+constexpr uint64_t kVersion = 1;
+constexpr const char* kFileName = "standing";
+constexpr uint64_t kMostBytes = 64U << 20;
+constexpr int64_t kFirstCustomReduction = 5;
+constexpr int64_t kLatestNs = INT64_MAX / 4;
+
+template <class Value, class Type>
+concept Is = std::same_as<std::remove_const_t<Value>, Type>;
+
+// Each lists a type's fields, for writing and for reading. Times go through `time`, which makes them small.
+void fields(auto& io, Is<Issued> auto& it) { io(it.api, it.count, it.dtype, it.reduction, it.peer), io.word(it.stack); }
+void fields(auto& io, Is<Waited> auto& it) { io(it.times, it.total_ns, it.longest_ns); }
+void fields(auto& io, Is<Mark> auto& it) { io(it.stream, it.work); }
+void fields(auto& io, Is<Work::Part> auto& it) { io(it.sequence, it.first, it.end); }
+void fields(auto& io, Is<Work> auto& it) { io(it.first_id, it.id, it.stream, it.parts, it.after); }
+void fields(auto& io, Is<Task> auto& it) { io(it.id, it.name, it.state, it.where, it.start); }
+void fields(auto& io, Is<Counts> auto& it) { io(it[0], it[1], it[2]); }
+
+void fields(auto& io, Is<Sequence> auto& it) {
+  io(it.key.comm, it.key.kind, it.key.peer, it.next, it.launched, it.since, it.recent, it.is_uncertain, it.on_host, it.on_gpu);
+  io.word(it.hash);
+  io.time(it.first_ns);
+}
+
+void fields(auto& io, Is<CommEnd> auto& it) {
+  io(it.number, it.tid, it.is_destroyed, it.info.api, it.info.parent, it.info.salt, it.info.alias, it.info.rank, it.info.nranks, it.info.device);
+  io.word(it.info.identity);
+  io.time(it.made_ns);
+}
+
+void fields(auto& io, Is<Waiter> auto& it) {
+  io(it.how, it.tid, it.api, it.stack, it.awaits, it.device, it.comm, it.graphs);
+  io.time(it.since_ns);
+}
+
+void fields(auto& io, Is<Standing> auto& it) {
+  io(it.host, it.pid, it.rank, it.world_size, it.neighbours, it.launches_block, it.hang_timeout_ns, it.has_ended, it.is_end_seen,
+     it.exit_stage, it.exit_status, it.last_api, it.emitted, it.lost, it.per_second, it.sticky_error, it.has_fault, it.comms,
+     it.sequences, it.lacks_sequences, it.works, it.waiters, it.pid_namespace, it.proc_start, it.profilers, it.threads);
+  for (auto* time : {&it.start_ns, &it.exit_ns, &it.progress_ns, &it.last_ns}) io.time(*time);
+}
+
+template <class Value>
+constexpr bool kIsNumber = std::is_integral_v<Value> || std::is_enum_v<Value>;
+
+struct Encoder {
+  int64_t now_ns;
+  ByteWriter out;
+  std::string words;
+
+  void operator()(const auto&... values) { (put(values), ...); }
+  void time(int64_t ns) { out.signed_number(static_cast<uint64_t>(now_ns) - ns); }
+  void word(uint64_t value) { words.append(reinterpret_cast<const char*>(&value), sizeof value); }
+
+  void put(const std::string& text) { out.text(text); }
+  template <class Item>
+  void put(const std::vector<Item>& items) {
+    out.number(items.size());
+    for (const Item& item : items) put(item);
+  }
+  template <class Value>
+  void put(const Value& value) {
+    if constexpr (kIsNumber<Value>) {
+      out.signed_number(static_cast<uint64_t>(value));
+    } else {
+      fields(*this, value);
+    }
+  }
+};
+
+struct Decoder {
+  int64_t now_ns;
+  std::string_view words;
+  size_t room;  // for items, each of which takes a byte at least
+  ByteReader in;
+
+  void operator()(auto&... values) { (get(values), ...); }
+  void time(int64_t& ns) { ns = std::clamp<int64_t>(static_cast<uint64_t>(now_ns) - in.signed_number(), 0, kLatestNs); }
+  void word(uint64_t& value) {
+    if (words.copy(reinterpret_cast<char*>(&value), sizeof value) != sizeof value) throw MalformedBlock("cut short");
+    words.remove_prefix(sizeof value);
+  }
+
+  void get(std::string& text) { text = in.text(); }
+  template <class Item>
+  void get(std::vector<Item>& items) {
+    const uint64_t size = in.number();
+    if (size > room) throw MalformedBlock("a list is too long");
+    room -= size;
+    items.resize(size);
+    for (Item& item : items) get(item);
+  }
+  template <class Value>
+  void get(Value& value) {
+    if constexpr (kIsNumber<Value>) {
+      value = static_cast<Value>(in.signed_number());
+    } else {
+      fields(*this, value);
+    }
+  }
+};
+
+bool is_sound(const Standing& standing) {
+  const auto is_part = [&](const Work::Part& part) { return part.sequence < standing.sequences.size() && part.first < part.end; };
+  return std::ranges::all_of(standing.works, [&](const Work& work) { return !work.parts.empty() && std::ranges::all_of(work.parts, is_part); }) &&
+         std::ranges::all_of(standing.sequences, [](const Sequence& each) { return each.since <= each.next && each.recent.size() <= each.next - each.since; });
+}
+
+}  // namespace
+
+wire::Role Issued::role() const { return info_of(api).role; }
+
+uint64_t Issued::signature() const {
+  const wire::ApiInfo& info = info_of(api);
+  const bool is_transfer = wire::is_point_to_point(info.role);
+  const bool is_uneven = info.role == wire::Role::all_to_all && info.symbol.ends_with('v');
+  // A premultiplied sum's number differs from rank to rank.
+  const std::array<int64_t, 5> parts{static_cast<int64_t>(is_transfer ? wire::Role::send : info.role),
+                                     is_uneven ? -1 : static_cast<int64_t>(count), dtype,
+                                     std::min(reduction, kFirstCustomReduction), is_transfer ? 0 : peer};
+  return wire::hash_bytes(parts.data(), sizeof parts);
+}
+
+uint64_t Issued::hash_at(uint64_t seq) const { return wire::derive_identity(signature(), seq); }
+
+const wire::ApiInfo& Waiter::info() const { return info_of(api); }
+
+bool Waiter::tears_down() const {
+  const wire::ApiInfo& call = info();
+  return call.role == wire::Role::comm_destroy || call.role == wire::Role::comm_change;
+}
+
+std::optional<int64_t> Standing::global_rank() const {
+  if (rank >= 0) return rank;
+  const CommInfo* widest = nullptr;
+  for (const CommEnd& comm : comms) {
+    if (comm.info.rank >= 0 && (widest == nullptr || comm.info.nranks > widest->nranks)) widest = &comm.info;
+  }
+  return widest != nullptr ? std::optional(widest->rank) : std::nullopt;
+}
+
+bool Standing::is_main_thread_gone() const {
+  return std::ranges::any_of(threads, [&](const Task& thread) { return thread.id == pid && thread.state == "Z"; });
+}
+
+int64_t Standing::waited_ns() const {
+  int64_t since_ns = now_ns;
+  if (exit_stage != wire::ExitStage::none || is_main_thread_gone()) since_ns = std::max(exit_ns, progress_ns);
+  for (const Waiter& waiter : waiters) since_ns = std::min(since_ns, waiter.since_ns);
+  return std::max<int64_t>(0, now_ns - since_ns);
+}
+
+std::string encode(const Standing& standing) {
+  Encoder encoder{standing.now_ns};
+  fields(encoder, standing);
+  ByteWriter whole;
+  whole.number(kVersion);
+  whole.number(standing.now_ns);
+  whole.text(encoder.words);
+  std::string bytes = whole.bytes() + encoder.out.bytes();
+  const uint64_t checksum = wire::hash_text(bytes);
+  return bytes.append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
+}
+
+std::optional<Standing> decode_standing(std::string_view bytes) try {
+  uint64_t checksum = 0;
+  if (bytes.size() < sizeof checksum) return std::nullopt;
+  bytes.copy(reinterpret_cast<char*>(&checksum), sizeof checksum, bytes.size() - sizeof checksum);
+  bytes.remove_suffix(sizeof checksum);
+  ByteReader in(bytes);
+  if (checksum != wire::hash_text(bytes) || in.number() != kVersion) return std::nullopt;
+  std::optional<Standing> standing(std::in_place);
+  standing->now_ns = static_cast<int64_t>(std::min<uint64_t>(in.number(), kLatestNs));
+  Decoder decoder{standing->now_ns, in.text(), bytes.size(), in};
+  fields(decoder, *standing);
+  if (!is_sound(*standing)) standing.reset();
+  return standing;
+} catch (const MalformedBlock&) {
+  return std::nullopt;
+}
+
+void write_standing(const std::filesystem::path& folder, const Standing& standing) {
+  replace_file(folder / kFileName, encode(standing));
+}
+
+std::optional<Standing> read_standing(const std::filesystem::path& folder) {
+  const std::optional<std::string> bytes = read_file(folder / kFileName, kMostBytes);
+  return bytes ? decode_standing(*bytes) : std::nullopt;
+}
+
+}  // namespace gputap::store

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMostTraces = 32;
 constexpr size_t kMostRanks = 128;
 
-std::string quoted(std::string_view value) {
+std::string label_value(std::string_view value) {
   std::string text = "\"";
   for (const char letter : store::valid_utf8(value)) {
     text += letter == '\n' ? "\\n" : letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
@@ -50,13 +50,13 @@ std::string Metrics::text() const {
   std::string text;
   const auto by_trace = [&](std::string_view name, std::string_view help, auto value_of) {
     text += heading(name, help);
-    for (const auto& entry : traces_) text += fmt::format("gputap_{}{{trace={}}} {}\n", name, quoted(entry.first.native()), value_of(entry.first));
+    for (const auto& entry : traces_) text += fmt::format("gputap_{}{{trace={}}} {}\n", name, label_value(entry.first.native()), value_of(entry.first));
   };
   const auto by_rank = [&](std::string_view name, std::string_view help, auto value_of) {
     text += heading(name, help);
     for (const auto& [trace, ranks] : traces_) {
       for (const auto& [label, rank] : ranks)
-        text += fmt::format("gputap_{}{{trace={},rank=\"{}\"}} {}\n", name, quoted(trace.native()), label, value_of(rank));
+        text += fmt::format("gputap_{}{{trace={},rank=\"{}\"}} {}\n", name, label_value(trace.native()), label, value_of(rank));
     }
   };
   by_trace("heartbeat_timestamp_seconds", "When the collector wrote this.", [](auto&) { return wire::clock_ns(CLOCK_REALTIME) / wire::kNsPerSecond; });

@@ -28,7 +28,12 @@ void absorb(QueuedWork& work, const QueuedWork& later) {
     const auto same = places.empty() ? std::ranges::find(work.parts, part.sequence, &Work::Part::sequence)
                       : places.contains(part.sequence) ? work.parts.begin() + static_cast<ptrdiff_t>(places[part.sequence])
                                                        : work.parts.end();
-    same != work.parts.end() ? void(same->end = std::max(same->end, part.end)) : work.parts.push_back(part);
+    if (same == work.parts.end()) {
+      work.parts.push_back(part);
+      continue;
+    }
+    same->end = std::max(same->end, part.end);
+    same->sure_end = std::max(same->sure_end, part.sure_end);
   }
 }
 

@@ -22,7 +22,7 @@ concept Is = std::same_as<std::remove_const_t<Value>, Type>;
 void fields(auto& io, Is<Issued> auto& it) { io(it.api, it.count, it.dtype, it.reduction, it.peer), io.word(it.stack); }
 void fields(auto& io, Is<Waited> auto& it) { io(it.times, it.total_ns, it.longest_ns); }
 void fields(auto& io, Is<Mark> auto& it) { io(it.stream, it.work); }
-void fields(auto& io, Is<Work::Part> auto& it) { io(it.sequence, it.first, it.end); }
+void fields(auto& io, Is<Work::Part> auto& it) { io(it.sequence, it.first, it.end, it.sure_end, it.call); }
 void fields(auto& io, Is<Work> auto& it) { io(it.first_id, it.id, it.stream, it.parts, it.after); }
 void fields(auto& io, Is<Task> auto& it) { io(it.id, it.name, it.state, it.where, it.start); }
 void fields(auto& io, Is<Counts> auto& it) { io(it[0], it[1], it[2]); }
@@ -31,6 +31,7 @@ void fields(auto& io, Is<Sequence> auto& it) {
   io(it.key.comm, it.key.kind, it.key.peer, it.next, it.launched, it.since, it.recent, it.is_uncertain, it.on_host, it.on_gpu);
   io.word(it.hash);
   io.time(it.first_ns);
+  io.time(it.last_ns);
 }
 
 void fields(auto& io, Is<CommEnd> auto& it) {

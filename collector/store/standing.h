@@ -25,6 +25,8 @@ struct Issued {
   [[nodiscard]] uint64_t signature() const;
   // Its part in a sequence's hash.
   [[nodiscard]] uint64_t hash_at(uint64_t seq) const;
+
+  auto operator<=>(const Issued&) const = default;
 };
 
 // A communicator's collectives, or its sends or its receives with one peer.
@@ -55,6 +57,7 @@ struct Sequence {
   std::vector<Issued> recent;  // up to `next`
   bool is_uncertain = false;   // it may have issued more
   int64_t first_ns = 0;
+  int64_t last_ns = 0;
   Waited on_host;
   Waited on_gpu;
 
@@ -86,6 +89,8 @@ struct Work {
     uint64_t sequence = 0;  // its place in the standing
     uint64_t first = 0;
     uint64_t end = 0;
+    uint64_t sure_end = 0;  // of those that cannot finish without their peers; a send may, into a buffer
+    Issued call;            // the first
   };
 
   uint64_t first_id = 0;  // these ascend in the order of the calls

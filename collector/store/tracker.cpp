@@ -152,7 +152,7 @@ std::optional<uint64_t> Tracker::sequence_of(const Record& operation) {
   const SequenceKey key = wire::is_collective(role) ? SequenceKey{operation.comm}
                           : SequenceKey{operation.comm, role == Role::send ? SequenceKey::sends : SequenceKey::recvs, operation.peer};
   const auto [place, is_new] = places_.try_emplace(key, sequences_.size());
-  if (is_new) sequences_.push_back({key}), used_ns_.push_back(0);
+  if (is_new) sequences_.push_back({key});
   return place->second;
 }
 
@@ -164,7 +164,7 @@ void Tracker::issue(const Taken& taken, int64_t tid, int64_t time_ns) {
   sequence.recent.push_back(taken.call);
   sequence.hash += taken.call.hash_at(sequence.next++);
   if (sequence.first_ns == 0) sequence.first_ns = time_ns;
-  used_ns_[taken.sequence] = time_ns;
+  sequence.last_ns = time_ns;
   comms_[sequence.key.comm].tid = tid;
   if (on_issue_) on_issue_(sequence.key, taken.seq, taken.call);
 }
@@ -180,8 +180,12 @@ Marks Tracker::launch(const std::vector<Taken>& taken, const Record& record) {
     if (std::ranges::count(launch->streams, stream) == 0) launch->streams.push_back(stream);
     launch->work.waits_for_all |= wire::waits_for_all(each.call.role());
     // A sequence's first in this group takes all the rest.
+    std::vector<Work::Part>& parts = launch->work.parts;
     if (sequence.launched < sequence.next)
-      launch->work.parts.push_back({each.sequence, std::exchange(sequence.launched, sequence.next), sequence.next});
+      parts.push_back({each.sequence, std::exchange(sequence.launched, sequence.next), sequence.next, 0, each.call});
+    if (!wire::waits_for_all(each.call.role()) && each.call.role() != Role::recv) continue;
+    const auto part = std::ranges::find(parts.rbegin(), parts.rend(), each.sequence, &Work::Part::sequence);
+    if (part != parts.rend()) part->sure_end = each.seq + 1;
   }
   std::erase_if(launches, [](const OpenWork::Launch& launch) { return launch.work.parts.empty(); });
   return open_.add(std::move(launches));
@@ -333,7 +337,8 @@ Standing Tracker::standing(int64_t now_ns, std::vector<Record> open_calls, const
 
 // Those with open work, and then the most recently used.
 void Tracker::list_sequences(Standing& standing, const std::vector<Position>& positions) const {
-  std::vector<int64_t> worth = used_ns_;
+  std::vector<int64_t> worth(sequences_.size());
+  std::ranges::transform(sequences_, worth.begin(), &Sequence::last_ns);
   for (const QueuedWork& work : open_.works()) {
     for (const Work::Part& part : work.parts) worth[part.sequence] = INT64_MAX;
   }

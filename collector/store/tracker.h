@@ -85,7 +85,6 @@ class Tracker {
   int64_t creator_tid_ = 0;
   std::map<SequenceKey, uint64_t> places_;
   std::deque<Sequence> sequences_;
-  std::vector<int64_t> used_ns_;  // for each of those
   std::unordered_map<uint64_t, std::vector<Record>> graphs_;  // their operations
   std::unordered_map<int64_t, Thread> threads_;
   std::pair<int64_t, Thread*> last_thread_{0, nullptr};

@@ -128,7 +128,7 @@ struct alignas(64) ChunkState {
   std::atomic<uint64_t> word;
 };
 
-static_assert(sizeof(RingHeader) == 15296 && sizeof(ThreadSlot) == 128 && sizeof(CommSlot) == 32);
+static_assert(sizeof(RingHeader) == 15232 && sizeof(ThreadSlot) == 128 && sizeof(CommSlot) == 32);
 static_assert(kChunkBytes < ChunkState::kSealed && std::atomic<uint64_t>::is_always_lock_free);
 
 // Where the parts of a mapped ring are. Each side keeps its own copy, so that a damaged header misleads neither.

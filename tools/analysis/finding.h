@@ -19,11 +19,18 @@ struct Suspect {
   int64_t time_ns = 0;
 };
 
+struct Party {
+  const model::Process* process = nullptr;  // null for a rank that is not traced
+  std::optional<int64_t> rank;              // in the finding's communicator
+
+  bool operator==(const Party&) const = default;
+};
+
 struct Finding : Diagnostic {
   int run = 0;
   int64_t time_ns = 0;
-  std::vector<const model::Process*> culprits;  // the rest is about the first
-  const wire::ApiInfo* api = nullptr;           // the call that showed it
+  std::vector<Party> culprits;         // the rest is about the first
+  const wire::ApiInfo* api = nullptr;  // the call that showed it, if any
   const model::Stack* stack = nullptr;
   std::optional<int64_t> code;
   uint64_t calls = 0;  // that it accounts for, in all its processes
@@ -31,6 +38,14 @@ struct Finding : Diagnostic {
   std::optional<wire::Descriptor> descriptor;
   tma::Judgement judgement;
   std::vector<Suspect> suspects;  // newest first
+
+  // These are for findings that come from standings, whose evidence says who and where.
+  bool is_of_standings = false;
+  bool is_provisional = false;  // newer states may well undo it
+  std::string comm;             // empty if it is about none
+  std::optional<uint64_t> seq;
+  std::vector<Party> waiting;
+  std::optional<int64_t> waited_ns;  // by the one of those that waited longest
 };
 
 }  // namespace gputap::analysis

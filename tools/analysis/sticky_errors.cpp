@@ -83,7 +83,7 @@ class Investigation {
     Finding finding{{kStickyError, is_proven_ ? Severity::error : Severity::warning},
                     process_.run,
                     first_->time_ns,
-                    {&process_},
+                    {{&process_}},
                     first_->api,
                     first_->stack,
                     first_->result,

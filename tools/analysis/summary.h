@@ -56,6 +56,7 @@ struct Summary {
   StepLog steps;
   Waits waits;
   std::vector<Finding> findings;
+  uint64_t skimmed = 0;  // processes, which are in the findings and the losses alone
   bool has_ranges = false;
   std::set<std::string> stack_notes;
 

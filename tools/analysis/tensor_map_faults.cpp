@@ -21,7 +21,7 @@ Finding describe(const model::Process& process, const model::TensorMap& call, tm
                    tma::headline(call.descriptor->encoder, outcome, judgement)},
                   process.run,
                   call.time_ns,
-                  {&process},
+                  {{&process}},
                   call.api,
                   call.stack,
                   call.result};
@@ -61,7 +61,7 @@ void TensorMapFaults::add(const model::Process& process, const model::TensorMap&
   const auto [entry, is_new] = findings_.try_emplace(key);
   Finding& finding = entry->second;
   if (is_new) finding = describe(process, call, std::move(judgement));
-  if (finding.culprits.back() != &process) finding.culprits.push_back(&process);
+  if (finding.culprits.back().process != &process) finding.culprits.push_back({&process});
   ++finding.calls;
 }
 

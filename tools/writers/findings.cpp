@@ -24,7 +24,7 @@ std::string process_text(const model::Process& process) {
 }
 
 std::string where_text(const Finding& finding, const TextLayout& layout, bool shows_run) {
-  std::string text = (shows_run ? fmt::format("in run {}, ", finding.run) : "in ") + process_text(*finding.culprits[0]);
+  std::string text = (shows_run ? fmt::format("in run {}, ", finding.run) : "in ") + process_text(*finding.culprits[0].process);
   if (finding.stack == nullptr || finding.stack->site == nullptr) return text;
   const model::Frame& site = *finding.stack->site;
   const std::string function = layout.everything ? site.function : model::brief_name(site.function);
@@ -36,7 +36,7 @@ std::string others_text(const Finding& finding, const TextLayout& layout) {
   const size_t shown = layout.rows_shown(others, kListedProcesses);
   std::string text = "the same in ";
   for (size_t index = 1; index <= shown; ++index)
-    text += (index > 1 ? ", " : "") + process_text(*finding.culprits[index]);
+    text += (index > 1 ? ", " : "") + process_text(*finding.culprits[index].process);
   return shown < others ? fmt::format("{} and {} more", text, others - shown) : text;
 }
 
@@ -65,11 +65,17 @@ void add_suspects(const Finding& finding, const TextLayout& layout, std::vector<
 
 void write_finding(JsonWriter& json, const Finding& finding) {
   write_diagnostic(json, finding);
-  json.fields("run", finding.run, "time_ns", finding.time_ns, "call", finding.api->name(), "code", finding.code,
+  json.fields("run", finding.run, "time_ns", finding.time_ns, "call", finding.api != nullptr ? if_any(finding.api->name()) : std::nullopt, "code", finding.code,
               "calls", finding.calls);
-  json.key("culprits").objects(finding.culprits, [&](const model::Process* process) {
-    write_identity(json, *process);
-  });
+  const auto write_party = [&](const analysis::Party& party) {
+    party.process != nullptr ? write_identity(json, *party.process) : json.fields("host", nullptr, "pid", nullptr, "run", finding.run, "global_rank", nullptr);
+    if (finding.is_of_standings) json.fields("rank", party.rank);
+  };
+  json.key("culprits").objects(finding.culprits, write_party);
+  if (finding.is_of_standings) {
+    json.key("waiting").objects(finding.waiting, write_party);
+    json.fields("comm", if_any(finding.comm), "seq", finding.seq, "waited_us", microseconds(finding.waited_ns));
+  }
   write_site(json, finding.stack);
   json.key("stack");
   finding.stack != nullptr ? write_frames(json, *finding.stack) : json.value(nullptr);
@@ -77,7 +83,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   if (finding.descriptor) json.key("descriptor").object([&] { write_descriptor(json, *finding.descriptor); });
   if (finding.kind != analysis::kStickyError) return;
   json.fields("echoes", finding.calls - finding.culprits.size());
-  write_attached(json, finding.culprits[0]->neighbours);
+  write_attached(json, finding.culprits[0].process->neighbours);
   json.key("suspects").values(analysis::suspect_names(finding));
   json.key("launches").objects(finding.suspects, [&](const Suspect& suspect) {
     json.fields("kernel", kernel_name(suspect.kernel), "in_graph", suspect.graph.has_value(), "graph",
@@ -89,6 +95,11 @@ void write_finding(JsonWriter& json, const Finding& finding) {
 }  // namespace
 
 std::string finding_text(const Finding& finding, const TextLayout& layout, bool shows_run) {
+  if (finding.is_of_standings) {
+    analysis::Diagnostic shown = finding;
+    if (shows_run) shown.evidence.insert(shown.evidence.begin(), fmt::format("in run {}", finding.run));
+    return "\n" + diagnostic_text(shown, layout.width);
+  }
   analysis::Diagnostic shown{
       finding.kind, finding.severity, finding.message, {where_text(finding, layout, shows_run)}, finding.help};
   if (finding.culprits.size() > 1) shown.evidence.push_back(others_text(finding, layout));

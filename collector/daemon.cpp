@@ -132,11 +132,14 @@ class Daemon {
     bool is_near_timeout = false;
     for (const auto& [name, session] : sessions_) {
       const RingFile& ring = session->ring();
-      const store::ProcessState& state = states[store::state_path(ring.trace(), id_)].processes.emplace_back(session->state());
+      const store::ProcessState& state =
+          states[store::state_path(ring.trace(), id_)].processes.emplace_back(session->state());
       if (!state.standing) continue;
       is_near_timeout |= judges_.consider(ring.trace(), *state.standing);
-      const std::filesystem::path folder = !options_.metrics_directory.empty() ? options_.metrics_directory : ring.metrics_directory();
-      if (!folder.empty()) metrics[folder / (wire::scope_prefix(options_.scope) + "metrics.prom")].add(ring.trace(), *state.standing);
+      const std::filesystem::path folder =
+          !options_.metrics_directory.empty() ? options_.metrics_directory : ring.metrics_directory();
+      if (!folder.empty())
+        metrics[folder / (wire::scope_prefix(options_.scope) + "metrics.prom")].add(ring.trace(), *state.standing);
     }
     next_heartbeat_ = Clock::now() + (is_near_timeout ? kHeartbeatNearTimeout : kHeartbeat);
     for (const std::filesystem::path& path : std::exchange(own_files_, {})) {

@@ -9,8 +9,8 @@ namespace gputap::collector {
 struct DaemonOptions {
   std::string scope;
   std::filesystem::path metrics_directory;  // in place of those that the processes name
-  bool leaves_when_idle = false;  // else it stays until signalled
-  bool stays_for_stdin = false;   // not idle while stdin is open
+  bool leaves_when_idle = false;            // else it stays until signalled
+  bool stays_for_stdin = false;             // not idle while stdin is open
 };
 
 // Returns false if some ring could not be stored.

@@ -19,7 +19,8 @@ constexpr uint64_t kFarFutureTicks = 1U << 30;
 
 }  // namespace
 
-Drainer::Drainer(const wire::RingView& ring, store::Tracker& tracker) : ring_(ring), tracker_(tracker), clock_(*ring.header), cursors_(ring.chunk_count) {}
+Drainer::Drainer(const wire::RingView& ring, store::Tracker& tracker)
+    : ring_(ring), tracker_(tracker), clock_(*ring.header), cursors_(ring.chunk_count) {}
 
 void Drainer::resume(const store::Batch& last) {
   batch_.header = {.until_ns = last.header.until_ns, .before = last.header.after, .after = last.header.after};
@@ -128,7 +129,9 @@ bool Drainer::consume(const wire::Header& header, std::span<const std::byte> byt
     }
     case wire::Kind::comm: {
       const std::optional comm = read_as<wire::Comm>(bytes);
-      if (comm) tracker_.define_comm(comm->number, batch_.definitions.comms[comm->number] = translate(*comm), cursor.tid, clock_.unix_ns(header.time));
+      if (comm)
+        tracker_.define_comm(comm->number, batch_.definitions.comms[comm->number] = translate(*comm), cursor.tid,
+                             clock_.unix_ns(header.time));
       return comm.has_value();
     }
     case wire::Kind::definition:
@@ -204,7 +207,8 @@ std::vector<store::Record> Drainer::open_calls() const {
 int64_t Drainer::finish(bool saw_writer_alive) {
   store::BlockHeader& header = batch_.header;
   const int64_t now_ns = clock_.unix_ns(clock_.now());
-  header.until_ns = std::max(header.until_ns, saw_writer_alive ? now_ns : std::min(now_ns, ring_.header->alive_ns.load()));
+  header.until_ns =
+      std::max(header.until_ns, saw_writer_alive ? now_ns : std::min(now_ns, ring_.header->alive_ns.load()));
   store::Counts emitted = ring_.dropped();
   for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count))
     store::add(emitted, {thread.published[0].load(), thread.published[1].load(), thread.published[2].load()});

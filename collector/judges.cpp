@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
+constexpr auto kAfterACrash = 2s;
 constexpr int64_t kNearNs = 2'500'000'000;
 
 bool has_judge(const fs::path& trace) {
@@ -45,7 +46,8 @@ Judges::~Judges() {
   for (auto& entry : judges_) entry.second.lifeline = store::Descriptor();
   const Clock::time_point deadline = Clock::now() + 1500ms;
   for (const auto& [trace, judge] : judges_) {
-    while (judge.pid != 0 && waitpid(judge.pid, nullptr, WNOHANG) == 0 && Clock::now() < deadline) std::this_thread::sleep_for(2ms);
+    while (judge.pid != 0 && waitpid(judge.pid, nullptr, WNOHANG) == 0 && Clock::now() < deadline)
+      std::this_thread::sleep_for(2ms);
   }
 }
 
@@ -63,9 +65,14 @@ bool Judges::consider(const fs::path& trace, const store::Standing& standing) {
 
 void Judges::start_those_due() {
   for (auto& [trace, judge] : judges_) {
-    if (judge.pid != 0 && waitpid(judge.pid, nullptr, WNOHANG) != 0) judge.pid = 0;
+    if (int status = 0; judge.pid != 0 && waitpid(judge.pid, &status, WNOHANG) != 0) {
+      judge.pid = 0;
+      // It may have left a verdict that has to be withdrawn.
+      if (WIFSIGNALED(status)) judge.last_look = Clock::now() + kAfterACrash;
+    }
     const bool is_last_look = judge.last_look && Clock::now() >= *judge.last_look;
-    if (!(std::exchange(judge.is_wanted, false) || is_last_look) || judge.pid != 0 || Clock::now() < judge.next_try) continue;
+    if (!(std::exchange(judge.is_wanted, false) || is_last_look) || judge.pid != 0 || Clock::now() < judge.next_try)
+      continue;
     if (is_last_look) judge.last_look.reset();
     judge.next_try = Clock::now() + 1s;
     std::array<int, 2> ends{};
@@ -74,7 +81,9 @@ void Judges::start_those_due() {
     judge.lifeline = store::Descriptor(ends[1]);
     judge.pid = spawn_judge(trace, its_end.get());
   }
-  std::erase_if(judges_, [](const auto& entry) { return entry.second.pid == 0 && !entry.second.last_look && Clock::now() >= entry.second.next_try; });
+  std::erase_if(judges_, [](const auto& entry) {
+    return entry.second.pid == 0 && !entry.second.last_look && Clock::now() >= entry.second.next_try;
+  });
 }
 
 }  // namespace gputap::collector

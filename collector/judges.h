@@ -30,7 +30,7 @@ class Judges {
     store::Descriptor lifeline;
     Clock::time_point next_try;
     bool is_wanted = false;
-    std::optional<Clock::time_point> last_look;  // at what a process that has ended may have left behind
+    std::optional<Clock::time_point> last_look;  // at what a process or a judge that has ended may have left behind
   };
 
   std::map<std::filesystem::path, Judge> judges_;

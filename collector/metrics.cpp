@@ -1,7 +1,7 @@
 #include "collector/metrics.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -25,14 +25,24 @@ std::string label_value(std::string_view value) {
 
 double seconds(int64_t ns) { return static_cast<double>(std::max<int64_t>(ns, 0) / 1'000'000) / 1e3; }
 
+int64_t verdict_ns(const std::filesystem::path& trace) {
+  struct stat file {};
+  return stat((trace / store::kVerdictName).c_str(), &file) == 0
+             ? file.st_mtim.tv_sec * wire::kNsPerSecond + file.st_mtim.tv_nsec
+             : 0;
+}
+
 std::string heading(std::string_view name, std::string_view help) {
-  return fmt::format("# HELP gputap_{0} {1}\n# TYPE gputap_{0} {2}\n", name, help, name.ends_with("_total") ? "counter" : "gauge");
+  return fmt::format("# HELP gputap_{0} {1}\n# TYPE gputap_{0} {2}\n", name, help,
+                     name.ends_with("_total") ? "counter" : "gauge");
 }
 
 }  // namespace
 
 void Metrics::add(const std::filesystem::path& trace, const store::Standing& standing) {
   auto& ranks = traces_[traces_.size() < kMostTraces || traces_.contains(trace) ? trace : "other"];
+  int64_t& start_ns = starts_ns_.try_emplace(trace, INT64_MAX).first->second;
+  start_ns = std::min(start_ns, standing.start_ns);
   const std::optional<int64_t> number = standing.global_rank();
   std::string name = number ? std::to_string(*number) : "none";
   if (series_ >= kMostRanks && !ranks.contains(name)) name = "other";
@@ -50,24 +60,31 @@ std::string Metrics::text() const {
   std::string text;
   const auto by_trace = [&](std::string_view name, std::string_view help, auto value_of) {
     text += heading(name, help);
-    for (const auto& entry : traces_) text += fmt::format("gputap_{}{{trace={}}} {}\n", name, label_value(entry.first.native()), value_of(entry.first));
+    for (const auto& entry : traces_)
+      text += fmt::format("gputap_{}{{trace={}}} {}\n", name, label_value(entry.first.native()), value_of(entry.first));
   };
   const auto by_rank = [&](std::string_view name, std::string_view help, auto value_of) {
     text += heading(name, help);
     for (const auto& [trace, ranks] : traces_) {
       for (const auto& [label, rank] : ranks)
-        text += fmt::format("gputap_{}{{trace={},rank=\"{}\"}} {}\n", name, label_value(trace.native()), label, value_of(rank));
+        text += fmt::format("gputap_{}{{trace={},rank=\"{}\"}} {}\n", name, label_value(trace.native()), label,
+                            value_of(rank));
     }
   };
-  by_trace("heartbeat_timestamp_seconds", "When the collector wrote this.", [](auto&) { return wire::clock_ns(CLOCK_REALTIME) / wire::kNsPerSecond; });
-  by_trace("diagnosis", "1 while the trace has a diagnosis.txt.",
-           [](const auto& trace) { return access((trace / store::kVerdictName).c_str(), F_OK) == 0 ? 1 : 0; });
+  by_trace("heartbeat_timestamp_seconds", "When the collector wrote this.",
+           [](auto&) { return wire::clock_ns(CLOCK_REALTIME) / wire::kNsPerSecond; });
+  by_trace("diagnosis", "1 while the trace has a diagnosis.txt that is newer than its processes.",
+           [&](const auto& trace) {
+             return starts_ns_.contains(trace) && verdict_ns(trace) > starts_ns_.at(trace) ? 1 : 0;
+           });
   by_rank("processes", "Traced processes that are running.", [](const Rank& rank) { return rank.processes; });
   by_rank("faulted_processes", "Those that have had a sticky error.", [](const Rank& rank) { return rank.faulted; });
-  by_rank("launches_total", "Launches of kernels and graphs.", [](const Rank& rank) { return rank.emitted[wire::kLaunches]; });
+  by_rank("launches_total", "Launches of kernels and graphs.",
+          [](const Rank& rank) { return rank.emitted[wire::kLaunches]; });
   by_rank("operations_total", "Calls of NCCL operations.", [](const Rank& rank) { return rank.emitted[wire::kOps]; });
   by_rank("lost_records_total", "Records that did not fit in the ring.", [](const Rank& rank) { return rank.lost; });
-  by_rank("waiting_seconds", "How long its oldest wait has lasted.", [](const Rank& rank) { return seconds(rank.waited_ns); });
+  by_rank("waiting_seconds", "How long its oldest wait has lasted.",
+          [](const Rank& rank) { return seconds(rank.waited_ns); });
   by_rank("idle_seconds", "Time since it last made progress.", [](const Rank& rank) { return seconds(rank.idle_ns); });
   return text;
 }

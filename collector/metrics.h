@@ -25,6 +25,7 @@ class Metrics {
   };
 
   std::map<std::filesystem::path, std::map<std::string, Rank>> traces_;
+  std::map<std::filesystem::path, int64_t> starts_ns_;  // of each one's oldest process
   size_t series_ = 0;
 };
 

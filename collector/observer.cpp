@@ -24,7 +24,8 @@ Observer::Observer(const RingFile& ring) : ring_(ring.view()) {
 store::Standing Observer::observe(store::Tracker& tracker, const Drainer& drainer, int64_t now_ns, bool is_alive) {
   std::vector<store::Tracker::Position> positions;
   for (const wire::CommSlot& comm : std::span(ring_.comms, wire::kCommSlots)) {
-    if (const uint32_t number = comm.number.load()) positions.push_back({number, comm.collectives.load(), comm.sends.load() + comm.recvs.load()});
+    if (const uint32_t number = comm.number.load())
+      positions.push_back({number, comm.collectives.load(), comm.sends.load() + comm.recvs.load()});
   }
   store::Standing standing = tracker.standing(now_ns, drainer.open_calls(), positions);
   const wire::RingHeader& header = *ring_.header;
@@ -41,7 +42,8 @@ store::Standing Observer::observe(store::Tracker& tracker, const Drainer& draine
   if (!process_) return standing;
 
   const bool is_still = now_ns - standing.progress_ns >= store::suspicion_ns(standing.hang_timeout_ns);
-  const bool is_ending = standing.exit_stage != wire::ExitStage::none || std::ranges::any_of(standing.waiters, &store::Waiter::tears_down);
+  const bool is_ending =
+      standing.exit_stage != wire::ExitStage::none || std::ranges::any_of(standing.waiters, &store::Waiter::tears_down);
   if (is_alive && !is_still) threads_.clear();
   if (is_alive && is_still && (now_ns >= next_look_ns_ || (is_ending && threads_.empty()))) {
     next_look_ns_ = now_ns + kBetweenLooksNs;

@@ -254,7 +254,8 @@ std::optional<Record> open_call(const wire::ThreadSlot& thread, const wire::Call
   record.device = -1;
   using enum wire::Role;
   const wire::Role role = wire::find_api(api)->role;
-  if (role != launch && role != launch_many && role != graph_launch && role != tensor_map) record.stack = call.stack.load();
+  if (role != launch && role != launch_many && role != graph_launch && role != tensor_map)
+    record.stack = call.stack.load();
   if (&call == &thread.library) {
     if (!wire::is_operation(role)) record.index = thread.graphs.load();
     record.comm = static_cast<int64_t>(call.subject.load());

@@ -20,7 +20,7 @@ TEST_OBJECTS := $(call objects,tests/unit/*.cpp tests/e2e/*.cpp) $(SUPPORT_OBJEC
 TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS) \
   $(BUILD)/obj/shim/stacks/frame_rules.o
 
-.PHONY: demo test test-browser gpu-check bench lint format demo-files test-files bench-files
+.PHONY: demo test test-long test-browser gpu-check bench lint format demo-files test-files bench-files
 
 # Each installs first and builds in a second make, which then finds the new headers.
 demo:
@@ -33,6 +33,11 @@ test:
 	@scripts/setup nccl $(NEWEST_NCCL) $(NCCL_RELEASES)
 	@$(MAKE) test-files
 	@NCCL_RELEASES='$(NCCL_RELEASES)' tests/run $(BUILD)/tests $(TESTS)
+
+test-long:
+	@scripts/setup long
+	@$(MAKE) demo-files
+	@python3 -m unittest discover --start-directory tests/long
 
 test-browser:
 	@scripts/setup browser
@@ -58,7 +63,7 @@ format:
 	@scripts/lint --fix
 
 demo-files: $(PRODUCTS) $(SIM)
-bench-files: $(PRODUCTS) $(SIM) $(addprefix $(BUILD)/bench/,launch_cost sustained replay_cost long_job liball_reduces.so)
+bench-files: $(PRODUCTS) $(SIM) $(addprefix $(BUILD)/bench/,launch_cost sustained replay_cost long_job large_job liball_reduces.so)
 test-files: $(BUILD)/tests demo-files bench-files $(PROGRAMS) $(PLUGINS) $(BUILD)/programs/static_runtime \
   $(BUILD)/sim/before-12.3/libcuda.so.1
 
@@ -95,6 +100,8 @@ $(BUILD)/programs/nccl_script: private LIBS = $(NEWEST_NCCL_HOME)/lib/libnccl.so
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(SIM_DRIVER)
 	$(STEP) $(LINK) $^ -o $@ -Wl,--as-needed $(NCCL_LIB) -ldl
+$(BUILD)/bench/large_job: $(BUILD)/obj/tests/bench/large_job.o $(BUILD)/obj/tests/support/fleet.o $(STORE_OBJECTS)
+	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)
 $(BUILD)/bench/liball_reduces.so: $(BUILD)/obj/tests/bench/all_reduces.o $(SIM_DRIVER)
 	$(STEP) $(LINK) -shared $^ -o $@ $(NCCL_LIB)
 

@@ -29,7 +29,9 @@ inline std::string from_base64(std::string_view text) {
     for (size_t value = 0; value < kBase64Digits.size(); ++value) values[kBase64Digits[value]] = value;
     return values;
   }();
-  const auto value_at = [&](size_t at) -> uint32_t { return at < text.size() ? kValues[static_cast<uint8_t>(text[at])] : 0; };
+  const auto value_at = [&](size_t at) -> uint32_t {
+    return at < text.size() ? kValues[static_cast<uint8_t>(text[at])] : 0;
+  };
   std::string bytes(text.size() / 4 * 3 + 3, '\0');
   char* out = bytes.data();
   for (size_t at = 0; at < text.size(); at += 4) {

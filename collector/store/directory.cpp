@@ -56,11 +56,4 @@ std::string process_folder_name(const ProcessInfo& process) {
   return fmt::format("{}.{}.{:016x}{}", safe_file_name(process.host), process.pid, process.ring_id, kProcessSuffix);
 }
 
-std::vector<fs::path> list_process_folders(const fs::path& trace) {
-  std::vector<fs::path> folders = list_directory(trace);
-  std::erase_if(folders,
-                [](const fs::path& path) { return path.extension() != kProcessSuffix || !fs::is_directory(path); });
-  return folders;
-}
-
 }  // namespace gputap::store

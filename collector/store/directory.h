@@ -20,6 +20,5 @@ void check_trace(const std::filesystem::path& trace);
 // A host name as part of a file name.
 std::string safe_file_name(std::string name);
 std::string process_folder_name(const ProcessInfo& process);
-std::vector<std::filesystem::path> list_process_folders(const std::filesystem::path& trace);
 
 }  // namespace gputap::store

@@ -19,7 +19,8 @@ std::unique_ptr<rapidjson::Document> read_json(const std::filesystem::path& path
   if (!bytes) return nullptr;
   auto document = std::make_unique<rapidjson::Document>();
   // Several times as fast, for what gputap itself wrote.
-  if (bytes->starts_with("{\"")) return document->Parse<rapidjson::kParseIterativeFlag>(bytes->c_str()), std::move(document);
+  if (bytes->starts_with("{\""))
+    return document->Parse<rapidjson::kParseIterativeFlag>(bytes->c_str()), std::move(document);
   rapidjson::MemoryStream memory(&(*bytes)[0], bytes->size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> decoded(memory);
   document->ParseStream<rapidjson::kParseIterativeFlag, rapidjson::AutoUTF<unsigned>>(decoded);

@@ -11,7 +11,8 @@ constexpr size_t kMostEvents = 1U << 16;
 constexpr size_t kMostStreams = 4096;
 
 StreamName plain(StreamName name) {
-  return {name.handle, name.handle <= wire::kPerThreadStream ? name.device : -1, name.handle == wire::kPerThreadStream ? name.tid : 0};
+  return {name.handle, name.handle <= wire::kPerThreadStream ? name.device : -1,
+          name.handle == wire::kPerThreadStream ? name.tid : 0};
 }
 
 uint64_t reach_in(const Marks& marks, uint64_t stream) {
@@ -23,11 +24,13 @@ void absorb(QueuedWork& work, const QueuedWork& later) {
   work.id = later.id;
   work.waits_for_all |= later.waits_for_all;
   std::unordered_map<uint64_t, size_t> places;
-  for (size_t place = 0; work.parts.size() > 8 && place < work.parts.size(); ++place) places[work.parts[place].sequence] = place;
+  for (size_t place = 0; work.parts.size() > 8 && place < work.parts.size(); ++place)
+    places[work.parts[place].sequence] = place;
   for (const Work::Part& part : later.parts) {
     const auto same = places.empty() ? std::ranges::find(work.parts, part.sequence, &Work::Part::sequence)
-                      : places.contains(part.sequence) ? work.parts.begin() + static_cast<ptrdiff_t>(places[part.sequence])
-                                                       : work.parts.end();
+                      : places.contains(part.sequence)
+                          ? work.parts.begin() + static_cast<ptrdiff_t>(places[part.sequence])
+                          : work.parts.end();
     if (same == work.parts.end()) {
       work.parts.push_back(part);
       continue;
@@ -58,7 +61,8 @@ OpenWork::Stream& OpenWork::enter(StreamName name) {
   stream.is_blocking |= name.handle == wire::kPerThreadStream;
   if (name.handle == wire::kLegacyStream) {
     for (const auto& [other_name, other] : streams_) {
-      if (other.is_blocking && other.number != 0 && numbered_[other.number].device == name.device) merge(stream.marks, other.marks);
+      if (other.is_blocking && other.number != 0 && numbered_[other.number].device == name.device)
+        merge(stream.marks, other.marks);
     }
   } else if (stream.is_blocking) {
     const auto legacy = streams_.find({wire::kLegacyStream, name.device, 0});
@@ -98,7 +102,8 @@ void OpenWork::fold() {
   for (size_t place = 0; place < works_.size(); ++place) {
     QueuedWork& work = works_[place];
     const bool is_in_middle = place >= kept && place + kept < works_.size();
-    const size_t into = is_in_middle ? places.try_emplace({work.stream, work.comm}, folded.size()).first->second : folded.size();
+    const size_t into =
+        is_in_middle ? places.try_emplace({work.stream, work.comm}, folded.size()).first->second : folded.size();
     into < folded.size() ? absorb(folded[into], work) : folded.push_back(std::move(work));
   }
   works_ = std::move(folded);
@@ -144,7 +149,9 @@ void OpenWork::wait_for_event(StreamName stream, uint64_t event) {
   if (const Marks marks = marks_of_event(event); !marks.empty()) merge(enter(stream).marks, marks);
 }
 
-Marks OpenWork::marks_of_stream(StreamName stream) { return works_.empty() ? Marks() : unfinished(enter(stream).marks); }
+Marks OpenWork::marks_of_stream(StreamName stream) {
+  return works_.empty() ? Marks() : unfinished(enter(stream).marks);
+}
 
 Marks OpenWork::marks_of_event(uint64_t event) const {
   const auto found = events_.find(event);

@@ -28,14 +28,16 @@ void fields(auto& io, Is<Task> auto& it) { io(it.id, it.name, it.state, it.where
 void fields(auto& io, Is<Counts> auto& it) { io(it[0], it[1], it[2]); }
 
 void fields(auto& io, Is<Sequence> auto& it) {
-  io(it.key.comm, it.key.kind, it.key.peer, it.next, it.launched, it.since, it.recent, it.is_uncertain, it.on_host, it.on_gpu);
+  io(it.key.comm, it.key.kind, it.key.peer, it.next, it.launched, it.since, it.recent, it.is_uncertain,
+     it.may_be_misnumbered, it.on_host, it.on_gpu);
   io.word(it.hash);
   io.time(it.first_ns);
   io.time(it.last_ns);
 }
 
 void fields(auto& io, Is<CommEnd> auto& it) {
-  io(it.number, it.tid, it.is_destroyed, it.info.api, it.info.parent, it.info.salt, it.info.alias, it.info.rank, it.info.nranks, it.info.device);
+  io(it.number, it.tid, it.is_destroyed, it.info.api, it.info.parent, it.info.salt, it.info.alias, it.info.rank,
+     it.info.nranks, it.info.device);
   io.word(it.info.identity);
   io.time(it.made_ns);
 }
@@ -46,9 +48,10 @@ void fields(auto& io, Is<Waiter> auto& it) {
 }
 
 void fields(auto& io, Is<Standing> auto& it) {
-  io(it.host, it.pid, it.rank, it.world_size, it.neighbours, it.launches_block, it.hang_timeout_ns, it.has_ended, it.is_end_seen,
-     it.exit_stage, it.exit_status, it.last_api, it.emitted, it.lost, it.per_second, it.sticky_error, it.has_fault, it.comms,
-     it.sequences, it.lacks_sequences, it.works, it.waiters, it.pid_namespace, it.proc_start, it.profilers, it.threads);
+  io(it.host, it.pid, it.rank, it.world_size, it.neighbours, it.launches_block, it.hang_timeout_ns, it.has_ended,
+     it.is_end_seen, it.exit_stage, it.exit_status, it.last_api, it.emitted, it.lost, it.per_second, it.sticky_error,
+     it.has_fault, it.comms, it.sequences, it.lacks_sequences, it.works, it.waiters, it.pid_namespace, it.proc_start,
+     it.profilers, it.threads);
   for (auto* time : {&it.start_ns, &it.exit_ns, &it.progress_ns, &it.last_ns}) io.time(*time);
 }
 
@@ -113,9 +116,15 @@ struct Decoder {
 };
 
 bool is_sound(const Standing& standing) {
-  const auto is_part = [&](const Work::Part& part) { return part.sequence < standing.sequences.size() && part.first < part.end; };
-  return std::ranges::all_of(standing.works, [&](const Work& work) { return !work.parts.empty() && std::ranges::all_of(work.parts, is_part); }) &&
-         std::ranges::all_of(standing.sequences, [](const Sequence& each) { return each.since <= each.next && each.recent.size() <= each.next - each.since; });
+  const auto is_part = [&](const Work::Part& part) {
+    return part.sequence < standing.sequences.size() && part.first < part.end;
+  };
+  return std::ranges::all_of(
+             standing.works,
+             [&](const Work& work) { return !work.parts.empty() && std::ranges::all_of(work.parts, is_part); }) &&
+         std::ranges::all_of(standing.sequences, [](const Sequence& each) {
+           return each.since <= each.next && each.recent.size() <= each.next - each.since;
+         });
 }
 
 }  // namespace

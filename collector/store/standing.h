@@ -54,8 +54,9 @@ struct Sequence {
   // The hash is a sum over those from `since` on. The earlier ones were lost or not read.
   uint64_t since = 0;
   uint64_t hash = 0;
-  std::vector<Issued> recent;  // up to `next`
-  bool is_uncertain = false;   // it may have issued more
+  std::vector<Issued> recent;       // up to `next`
+  bool is_uncertain = false;        // it may have issued more
+  bool may_be_misnumbered = false;  // after a replay that may have run more or less than its graph holds
   int64_t first_ns = 0;
   int64_t last_ns = 0;
   Waited on_host;

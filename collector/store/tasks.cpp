@@ -16,8 +16,8 @@ constexpr size_t kMostThreads = 256;
 constexpr size_t kMostAncestors = 64;
 constexpr uint64_t kExiting = 4;  // PF_EXITING
 // As the kernel cuts names short.
-constexpr std::array<std::string_view, 8> kProfilers{"ncu", "nv-nsight-cu-cl", "nsys", "nsys-launcher", "compute-sanitiz",
-                                                     "rocprof", "rocprofv2", "rocprofv3"};
+constexpr std::array<std::string_view, 8> kProfilers{
+    "ncu", "nv-nsight-cu-cl", "nsys", "nsys-launcher", "compute-sanitiz", "rocprof", "rocprofv2", "rocprofv3"};
 
 struct Stat : Task {
   int64_t parent = 0;
@@ -27,7 +27,8 @@ struct Stat : Task {
 std::string read_small(const fs::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, 1024> text{};
-  return {text.data(), file ? static_cast<size_t>(std::max<ssize_t>(0, read(file.get(), text.data(), text.size()))) : 0};
+  return {text.data(),
+          file ? static_cast<size_t>(std::max<ssize_t>(0, read(file.get(), text.data(), text.size()))) : 0};
 }
 
 std::optional<Stat> read_stat(const fs::path& folder) {
@@ -58,7 +59,8 @@ bool is_exiting(int64_t pid) { return (read_stat(folder_of(pid)).value_or(Stat()
 std::vector<Task> threads_of(int64_t pid) {
   std::vector<Task> threads;
   std::error_code gone;
-  for (fs::directory_iterator entry(folder_of(pid) / "task", gone); !gone && entry != fs::directory_iterator(); entry.increment(gone)) {
+  for (fs::directory_iterator entry(folder_of(pid) / "task", gone); !gone && entry != fs::directory_iterator();
+       entry.increment(gone)) {
     std::optional<Task> thread = read_stat(entry->path());
     if (!thread || threads.size() == kMostThreads) continue;
     if (std::string where = read_small(entry->path() / "wchan"); where != "0") thread->where = std::move(where);

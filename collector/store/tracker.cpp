@@ -37,7 +37,9 @@ Issued issued_of(const Record& record) {
   return {record.api, record.amount, record.dtype, record.reduction, record.peer, record.stack};
 }
 
-int64_t end_of(const Record& record) { return static_cast<int64_t>(static_cast<uint64_t>(record.time_ns) + record.duration_ns); }
+int64_t end_of(const Record& record) {
+  return static_cast<int64_t>(static_cast<uint64_t>(record.time_ns) + record.duration_ns);
+}
 
 void add_wait(Waited& waited, int64_t from_ns, int64_t to_ns) {
   const uint64_t ns = to_ns > from_ns ? static_cast<uint64_t>(to_ns) - from_ns : 0;
@@ -53,10 +55,16 @@ void restart_at(Sequence& sequence, uint64_t seq) {
 }  // namespace
 
 Tracker::Tracker(const ProcessInfo& process, IssueSink on_issue)
-    : base_{process.host, process.pid, process.start_ns, count_in(process, "RANK"), count_in(process, "WORLD_SIZE"), process.neighbours},
+    : base_{process.host,
+            process.pid,
+            process.start_ns,
+            count_in(process, "RANK"),
+            count_in(process, "WORLD_SIZE"),
+            process.neighbours},
       on_issue_(std::move(on_issue)),
       timing_(static_cast<wire::TimingMode>(process.timing)),
-      finishes_at_launch_(wire::blocks_from_start(process.traits, false) || wire::blocks_from_start(process.traits, true)) {
+      finishes_at_launch_(wire::blocks_from_start(process.traits, false) ||
+                          wire::blocks_from_start(process.traits, true)) {
   const auto variable = [&](const char* name) { return variable_in(process, name); };
   base_.launches_block = wire::do_launches_block(false, variable) || wire::do_launches_block(true, variable);
   base_.hang_timeout_ns = wire::kDefaultHangTimeoutNs;
@@ -102,7 +110,8 @@ int64_t Tracker::replay(const std::filesystem::path& folder, uint64_t bytes) {
 
 Tracker::Thread& Tracker::thread_of(int64_t tid) {
   if (last_thread_.second != nullptr && last_thread_.first == tid) return *last_thread_.second;
-  if (threads_.size() > kMostRemembered) std::erase_if(threads_, [](const auto& entry) { return entry.second.taken.empty(); });
+  if (threads_.size() > kMostRemembered)
+    std::erase_if(threads_, [](const auto& entry) { return entry.second.taken.empty(); });
   last_thread_ = {tid, &threads_[tid]};
   return *last_thread_.second;
 }
@@ -111,34 +120,51 @@ StreamName Tracker::stream_of(const Record& record) {
   Thread& thread = thread_of(record.tid);
   if (record.device >= 0) thread.device = record.device;
   // A thread that has only waited is most likely on the one device that the process has.
-  return {record.stream, thread.device >= 0 || comms_.empty() ? thread.device : comms_.begin()->second.info.device, record.tid};
+  return {record.stream, thread.device >= 0 || comms_.empty() ? thread.device : comms_.begin()->second.info.device,
+          record.tid};
 }
 
 void Tracker::add(const Record& record) {
   if (const std::optional tally = tally_of(record.kind)) ++base_.emitted[*tally];
   if (record.result != 0 && wire::is_of_driver(info_of(record.api).role) && wire::is_sticky(record.result)) {
-    if (!wire::may_be_refusal(info_of(record.api), record.result) && base_.sticky_error == 0) base_.sticky_error = record.result;
+    if (!wire::may_be_refusal(info_of(record.api), record.result) && base_.sticky_error == 0)
+      base_.sticky_error = record.result;
     base_.has_fault = true;
   }
   switch (record.kind) {
-    case Kind::launch: add_launch(record); break;
-    case Kind::replay: add_replay(record); break;
-    case Kind::operation: add_operation(record); break;
-    case Kind::enter: close_group(record); break;
-    case Kind::leave: add_leave(record); break;
+    case Kind::launch:
+      add_launch(record);
+      break;
+    case Kind::replay:
+      add_replay(record);
+      break;
+    case Kind::operation:
+      add_operation(record);
+      break;
+    case Kind::enter:
+      close_group(record);
+      break;
+    case Kind::leave:
+      add_leave(record);
+      break;
     case Kind::call:
       add_call(record);
       if (info_of(record.api).role == Role::query) return;
       break;
-    case Kind::tensor_map: base_.has_fault |= !record.tail.empty(); break;
-    case Kind::gpu_time: return add_time(record);
-    case Kind::unfinished: return unfinished_.push_back(record);
+    case Kind::tensor_map:
+      base_.has_fault |= !record.tail.empty();
+      break;
+    case Kind::gpu_time:
+      return add_time(record);
+    case Kind::unfinished:
+      return unfinished_.push_back(record);
     case Kind::loss:
       store::add(base_.lost, record.counts);
       store::add(base_.emitted, record.counts);
       if (record.counts[wire::kOthers] > 0) open_.forget_events();
       return;
-    default: return;
+    default:
+      return;
   }
   base_.last_api = record.api;
   base_.last_ns = end_of(record);
@@ -149,8 +175,10 @@ std::optional<uint64_t> Tracker::sequence_of(const Record& operation) {
   const auto comm = comms_.find(operation.comm);
   const Role role = info_of(operation.api).role;
   if (comm == comms_.end() || comm->second.info.nranks < 2 || sequences_.size() == kMostSequences) return std::nullopt;
-  const SequenceKey key = wire::is_collective(role) ? SequenceKey{operation.comm}
-                          : SequenceKey{operation.comm, role == Role::send ? SequenceKey::sends : SequenceKey::recvs, operation.peer};
+  const SequenceKey key =
+      wire::is_collective(role)
+          ? SequenceKey{operation.comm}
+          : SequenceKey{operation.comm, role == Role::send ? SequenceKey::sends : SequenceKey::recvs, operation.peer};
   const auto [place, is_new] = places_.try_emplace(key, sequences_.size());
   if (is_new) sequences_.push_back({key});
   return place->second;
@@ -198,7 +226,8 @@ void Tracker::add_operation(const Record& record) {
     thread.own.clear();
   }
   if (const auto sequence = record.has(wire::kHasSeq) ? sequence_of(record) : std::nullopt) {
-    issue(thread.taken.emplace_back(Taken{*sequence, record.seq, issued_of(record), record.stream}), record.tid, record.time_ns);
+    issue(thread.taken.emplace_back(Taken{*sequence, record.seq, issued_of(record), record.stream}), record.tid,
+          record.time_ns);
   }
   close_group(record);
 }
@@ -220,7 +249,8 @@ void Tracker::add_leave(const Record& record) {
   Thread& thread = thread_of(record.tid);
   thread.is_creating = false;
   if (!record.has(wire::kClosesGroup)) return;
-  const bool has_run = wire::nccl_accepted(record.result) && info_of(record.api).api != wire::Api::ncclGroupSimulateEnd_hook;
+  const bool has_run =
+      wire::nccl_accepted(record.result) && info_of(record.api).api != wire::Api::ncclGroupSimulateEnd_hook;
   if (!has_run) {
     // The shim has given their numbers back.
     for (auto taken = thread.taken.rbegin(); taken != thread.taken.rend(); ++taken) {
@@ -257,7 +287,8 @@ void Tracker::add_time(const Record& record) {
   const auto ticket = tickets_.extract(record.seq);
   if (!ticket) return;
   open_.finish(ticket.mapped().own, end_of(record));
-  if (const auto sequence = ticket.mapped().sequence) add_wait(sequences_[*sequence].on_gpu, record.time_ns, end_of(record));
+  if (const auto sequence = ticket.mapped().sequence)
+    add_wait(sequences_[*sequence].on_gpu, record.time_ns, end_of(record));
 }
 
 void Tracker::add_replay(const Record& record) {
@@ -270,24 +301,27 @@ void Tracker::add_replay(const Record& record) {
   for (const Record& operation : graph->second) {
     const std::optional<uint64_t> sequence = sequence_of(operation);
     if (!sequence || operation.subject > counters.size()) continue;
-    issue(taken.emplace_back(Taken{*sequence, counters[operation.subject - 1] + operation.seq, issued_of(operation), record.stream}),
+    issue(taken.emplace_back(
+              Taken{*sequence, counters[operation.subject - 1] + operation.seq, issued_of(operation), record.stream}),
           record.tid, record.time_ns);
   }
   // It may have run more or less than that.
   for (size_t index = 0; record.has(wire::kPartial) && index < taken.size(); ++index) {
     Sequence& sequence = sequences_[taken[index].sequence];
     restart_at(sequence, sequence.next);
-    sequence.is_uncertain = true;
+    sequence.is_uncertain = sequence.may_be_misnumbered = true;
   }
   Marks own = launch(taken, record);
   // Under CUPTI its first time is only its first kernel's.
-  if (record.seq >= wire::kFirstTicket && !own.empty() && timing_ == wire::TimingMode::events) add_ticket(record.seq, std::move(own), {});
+  if (record.seq >= wire::kFirstTicket && !own.empty() && timing_ == wire::TimingMode::events)
+    add_ticket(record.seq, std::move(own), {});
 }
 
 Marks Tracker::awaited_by(const Record& call) {
   const wire::ApiInfo& api = info_of(call.api);
   const StreamName stream = stream_of(call);
-  if (api.waits_for_whole_gpu()) return open_.marks_of_device(api.role == Role::synchronize_device ? stream.device : -1);
+  if (api.waits_for_whole_gpu())
+    return open_.marks_of_device(api.role == Role::synchronize_device ? stream.device : -1);
   if (call.stream != 0) return open_.marks_of_stream(stream);
   return api.role == Role::synchronize || api.role == Role::query ? open_.marks_of_event(call.subject) : Marks();
 }
@@ -311,7 +345,8 @@ void Tracker::add_call(const Record& record) {
   const bool is_blocking_copy = role == Role::copy && record.has(wire::kBlocking) && record.amount != 0;
   if (role != Role::synchronize && role != Role::synchronize_device && role != Role::query && !is_blocking_copy) return;
   const auto poll = polls_.extract(polled);
-  finish(open_.as_of(awaited_by(record), record.tid, record.time_ns), poll ? poll.mapped().first_ns : record.time_ns, end_of(record));
+  finish(open_.as_of(awaited_by(record), record.tid, record.time_ns), poll ? poll.mapped().first_ns : record.time_ns,
+         end_of(record));
 }
 
 void Tracker::finish(const Marks& marks, int64_t since_ns, int64_t time_ns) {
@@ -349,7 +384,8 @@ void Tracker::list_sequences(Standing& standing, const std::vector<Position>& po
   }
   const bool has_gaps = is_partial_ || base_.lost[wire::kOps] + base_.lost[wire::kLaunches] > 0;
   std::map<int64_t, uint64_t> transfers;
-  for (const Sequence& sequence : sequences_) transfers[sequence.key.comm] += sequence.key.kind != SequenceKey::collectives ? sequence.next : 0;
+  for (const Sequence& sequence : sequences_)
+    transfers[sequence.key.comm] += sequence.key.kind != SequenceKey::collectives ? sequence.next : 0;
   std::vector<uint64_t> listed_at(sequences_.size());
   for (const auto& [key, place] : places_) {
     if (worth[place] < least) continue;
@@ -359,10 +395,13 @@ void Tracker::list_sequences(Standing& standing, const std::vector<Position>& po
     // The slots are never dropped.
     const auto position = std::ranges::find(positions, key.comm, &Position::comm);
     const bool is_of_collectives = key.kind == SequenceKey::collectives;
-    sequence.is_uncertain |= position == positions.end() || (!is_of_collectives && position->transfers != transfers[key.comm]);
-    if (position != positions.end() && is_of_collectives && position->collectives > sequence.next) restart_at(sequence, position->collectives);
+    sequence.is_uncertain |=
+        position == positions.end() || (!is_of_collectives && position->transfers != transfers[key.comm]);
+    if (position != positions.end() && is_of_collectives && position->collectives > sequence.next)
+      restart_at(sequence, position->collectives);
   }
-  standing.lacks_sequences = has_gaps || standing.sequences.size() < sequences_.size() || sequences_.size() == kMostSequences;
+  standing.lacks_sequences =
+      has_gaps || standing.sequences.size() < sequences_.size() || sequences_.size() == kMostSequences;
   for (const QueuedWork& work : open_.works()) {
     Work& listed = standing.works.emplace_back(work);
     listed.after = open_.unfinished(listed.after);
@@ -387,25 +426,33 @@ void Tracker::list_waiters(Standing& standing, const std::vector<Record>& open_c
     }
     if (api.role == Role::query && standing.now_ns - kPollingLapsesNs < call.time_ns) continue;
     const Thread& thread = thread_of(call.tid);
-    const int64_t device = thread.own.empty() ? thread.device : comms_[sequences_[thread.taken[0].sequence].key.comm].info.device;
-    Marks awaits = wire::is_of_driver(api.role) ? open_.as_of(awaited_by(call), call.tid, call.time_ns) : open_.unfinished(thread.own);
+    const int64_t device =
+        thread.own.empty() ? thread.device : comms_[sequences_[thread.taken[0].sequence].key.comm].info.device;
+    Marks awaits = wire::is_of_driver(api.role) ? open_.as_of(awaited_by(call), call.tid, call.time_ns)
+                                                : open_.unfinished(thread.own);
     const int64_t since_ns = std::max(call.time_ns, open_.moved_ns(awaits));
-    waiters.push_back({Waiter::blocked, call.tid, call.api, call.stack, since_ns, std::move(awaits), device, call.comm, call.index});
+    waiters.push_back(
+        {Waiter::blocked, call.tid, call.api, call.stack, since_ns, std::move(awaits), device, call.comm, call.index});
   }
   // Neither of these holds the host up, so it may well be getting on with other things.
   for (const auto& [key, poll] : polls_) {
     Marks awaits = open_.unfinished(poll.awaits);
-    if (standing.now_ns - kPollingLapsesNs > poll.last_ns || awaits.size() < std::min<size_t>(1, poll.awaits.size())) continue;
+    if (standing.now_ns - kPollingLapsesNs > poll.last_ns || awaits.size() < std::min<size_t>(1, poll.awaits.size()))
+      continue;
     // Polling that has been silent for longer than it lasted has stopped.
-    if (standing.now_ns - poll.last_ns > poll.last_ns - poll.first_ns || waiters.size() >= kMostListedSequences) continue;
+    if (standing.now_ns - poll.last_ns > poll.last_ns - poll.first_ns || waiters.size() >= kMostListedSequences)
+      continue;
     const int64_t since_ns = std::max(poll.first_ns, standing.progress_ns);
-    waiters.push_back({Waiter::polling, key.first, poll.api, 0, since_ns, std::move(awaits), thread_of(key.first).device});
+    waiters.push_back(
+        {Waiter::polling, key.first, poll.api, 0, since_ns, std::move(awaits), thread_of(key.first).device});
   }
   Marks timed;
   for (const QueuedWork& work : open_.works()) {
-    if (work.is_timed && std::ranges::count(timed, work.stream, &Mark::stream) == 0) timed.push_back({work.stream, work.id});
+    if (work.is_timed && std::ranges::count(timed, work.stream, &Mark::stream) == 0)
+      timed.push_back({work.stream, work.id});
   }
-  if (!timed.empty()) waiters.push_back({.how = Waiter::timed, .since_ns = standing.progress_ns, .awaits = std::move(timed)});
+  if (!timed.empty())
+    waiters.push_back({.how = Waiter::timed, .since_ns = standing.progress_ns, .awaits = std::move(timed)});
 }
 
 }  // namespace gputap::store

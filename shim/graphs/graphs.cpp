@@ -96,7 +96,8 @@ bool holds(const Graph& graph, const Communicator& communicator) {
   return std::ranges::any_of(graph.nodes, [&](const GraphNode& node) {
     const auto* child = std::get_if<Child>(&node.work);
     const auto* operation = std::get_if<CapturedOperation>(&node.work);
-    return child != nullptr ? holds(**child, communicator) : operation != nullptr && operation->sequence.communicator == &communicator;
+    return child != nullptr ? holds(**child, communicator)
+                            : operation != nullptr && operation->sequence.communicator == &communicator;
   });
 }
 
@@ -212,7 +213,8 @@ uint32_t count_graphs_holding(const Communicator& communicator) {
   change([&](const Registry& registry) {
     for (const auto& entry : registry.executables) count += holds(entry.second.graph, communicator) ? 1 : 0;
     if (count > 0) return;
-    for (const auto& entry : registry.graphs) count += entry.second.graph && holds(*entry.second.graph, communicator) ? 1 : 0;
+    for (const auto& entry : registry.graphs)
+      count += entry.second.graph && holds(*entry.second.graph, communicator) ? 1 : 0;
   });
   return count;
 }

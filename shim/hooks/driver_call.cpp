@@ -17,7 +17,9 @@ bool is_polling_too_fast() {
   constexpr uint32_t kMostInWindow = 32;
   static constinit thread_local int64_t window = 0;
   static constinit thread_local uint32_t polls = 0;
-  if (const int64_t current = wire::clock_ns(CLOCK_MONOTONIC_COARSE) / kWindowNs; std::exchange(window, current) != current) polls = 0;
+  if (const int64_t current = wire::clock_ns(CLOCK_MONOTONIC_COARSE) / kWindowNs;
+      std::exchange(window, current) != current)
+    polls = 0;
   return ++polls > kMostInWindow;
 }
 

@@ -100,7 +100,8 @@ void begin_group_end(LibraryCall& call) {
 void begin_library_call(LibraryCall& call, const Communicator* communicator) {
   const bool is_rare = call.api != wire::Api::ncclGroupEnd_hook;
   writer.slot().library.stack.store(is_rare ? current_stack() : 0, std::memory_order_relaxed);
-  writer.slot().graphs.store(communicator != nullptr ? count_graphs_holding(*communicator) : 0, std::memory_order_relaxed);
+  writer.slot().graphs.store(communicator != nullptr ? count_graphs_holding(*communicator) : 0,
+                             std::memory_order_relaxed);
   if (is_rare) send_due_definitions();
   const wire::Header header{.kind = wire::Kind::enter, .flags = call.flags, .api = call.api, .time = now()};
   show_call(writer.slot().library, call.api, header.time, 0, number_of(communicator));

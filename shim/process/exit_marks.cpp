@@ -21,7 +21,8 @@ void watch_exit() {
   if (std::exchange(is_watching, true)) return;
   on_exit([](int status, void*) { mark_exit(wire::ExitStage::exit, status & 0xff); }, nullptr);
   // The main thread's destructors run before every exit handler, and so before any that hangs.
-  if (gettid() == getpid()) __cxa_thread_atexit_impl([](void*) { mark_exit(wire::ExitStage::exit); }, nullptr, &__dso_handle);
+  if (gettid() == getpid())
+    __cxa_thread_atexit_impl([](void*) { mark_exit(wire::ExitStage::exit); }, nullptr, &__dso_handle);
 }
 
 void mark_exit(wire::ExitStage stage, int status) {

@@ -1,4 +1,5 @@
-// Notes in the ring that the process has begun to end by itself, so that one which then stays can be told from an idle one.
+// Notes in the ring that the process has begun to end by itself, so that one which then stays can be told from an idle
+// one.
 #pragma once
 
 #include "shim/wire/traits.h"

@@ -72,7 +72,8 @@ enum class Role : uint8_t {
 constexpr bool is_collective(Role role) { return role <= Role::unknown; }
 // No rank can finish it before every rank has begun.
 constexpr bool waits_for_all(Role role) {
-  return role == Role::all_reduce || role == Role::all_gather || role == Role::reduce_scatter || role == Role::all_to_all;
+  return role == Role::all_reduce || role == Role::all_gather || role == Role::reduce_scatter ||
+         role == Role::all_to_all;
 }
 constexpr bool is_point_to_point(Role role) { return role == Role::send || role == Role::recv; }
 constexpr bool is_operation(Role role) { return role <= Role::wait_signal; }

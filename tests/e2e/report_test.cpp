@@ -93,7 +93,7 @@ TEST_CASE("a missing, foreign or newer trace gets a clear error and status 2") {
   check_refused(box, "nowhere", "cannot open the trace nowhere: No such file or directory");
   box.write("notes/todo.txt", "");
   check_refused(box, "notes", "notes is not a gputap trace: it has no gputap.format");
-  check_refused(box, "notes/todo.txt", "is not a gputap trace: it is a file");
+  check_refused(box, "notes/todo.txt", "notes/todo.txt is not a PyTorch profiler trace: it is empty");
   box.write("other/gputap.format", "[1, 2");
   check_refused(box, "other", "is not valid JSON");
   box.write("other/gputap.format", "[1, 2]");

@@ -124,7 +124,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned /*flags*/) 
   wait_for_event(stream, handle);
   if (!event.reached_at || is_capturing(stream)) return CUDA_SUCCESS;
   hold_until(stream, event.gate);
-  if (opened_at(event.gate) != kNever) enqueue(stream, [&](int64_t start) { return std::max(start, *event.reached_at); });
+  if (opened_at(event.gate) != kNever)
+    enqueue(stream, [&](int64_t start) { return std::max(start, *event.reached_at); });
   return CUDA_SUCCESS;
 }
 

@@ -58,7 +58,8 @@ bool try_to_open(Gate& gate) {
   if (!std::exchange(gate.has_arrived, true)) {
     for (const Meeting& meeting : gate.meetings) ++*meeting.arrivals;
   }
-  if (std::ranges::any_of(gate.meetings, [](const Meeting& each) { return *each.arrivals < each.parties; })) return false;
+  if (std::ranges::any_of(gate.meetings, [](const Meeting& each) { return *each.arrivals < each.parties; }))
+    return false;
   gate.opened_at = gpu_now();
   return true;
 }

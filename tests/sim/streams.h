@@ -24,7 +24,8 @@ bool is_queue_full();
 // Where the stream has got to in its meetings with other processes.
 GatePointer gate_of(CUstream stream);
 void hold_until(CUstream stream, const GatePointer& gate);
-// After a kernel or graph has been queued. With CUDA_LAUNCH_BLOCKING=1, launches take turns and each waits for its work.
+// After a kernel or graph has been queued. With CUDA_LAUNCH_BLOCKING=1, launches take turns and each waits for its
+// work.
 void meet_in(CUstream stream);
 // For every stream of the process, as a free does.
 void wait_for_meetings();

@@ -1,9 +1,10 @@
 #include "tools/analysis/findings.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "tools/analysis/sticky_errors.h"
+#include "tools/hangs/hangs.h"
+#include "tools/hangs/straggler.h"
 
 namespace gputap::analysis {
 namespace {
@@ -27,7 +28,7 @@ void Examiner::add(const model::TracedProcess& process, const model::Event& even
   if (const model::HostCall* call = call_with_sticky_error(event)) with_sticky_error_.emplace(&process, call->api);
 }
 
-std::vector<Finding> Examiner::finish() {
+std::vector<Finding> Examiner::finish(const Waits& waits) {
   std::vector<Finding> findings = tensor_maps_.finish();
   for (const auto& process : trace_.processes) {
     const auto failed = with_sticky_error_.find(process.get());
@@ -35,8 +36,11 @@ std::vector<Finding> Examiner::finish() {
     if (auto finding = find_sticky_error(trace_, *process, failed->second->is_hip()))
       add_or_fold(findings, std::move(*finding));
   }
-  std::ranges::stable_sort(findings, {},
-                           [](const Finding& each) { return std::tuple(each.run, each.severity, each.time_ns); });
+  std::ranges::stable_sort(findings, {}, &Finding::time_ns);
+  std::ranges::move(hangs::find_hangs(trace_), std::back_inserter(findings));
+  if (auto straggler = trace_.is_of_profiler() ? hangs::find_straggler(waits, trace_.processes.size()) : std::nullopt)
+    findings.push_back(std::move(*straggler));
+  std::ranges::stable_sort(findings, {}, [](const Finding& each) { return std::pair(each.run, each.severity); });
   return findings;
 }
 

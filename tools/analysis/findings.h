@@ -6,6 +6,7 @@
 
 #include "tools/analysis/finding.h"
 #include "tools/analysis/tensor_map_faults.h"
+#include "tools/analysis/waits.h"
 #include "tools/model/trace.h"
 
 namespace gputap::analysis {
@@ -15,8 +16,8 @@ class Examiner {
   explicit Examiner(const model::Trace& trace) : trace_(trace) {}
 
   void add(const model::TracedProcess& process, const model::Event& event);
-  // By run, then the worst first, then the earliest. Reads again each process that had a sticky error.
-  std::vector<Finding> finish();
+  // By run, then the worst first, then causes before their effects. Reads again each process that had a sticky error.
+  std::vector<Finding> finish(const Waits& waits);
 
  private:
   const model::Trace& trace_;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "collector/store/standing.h"
 #include "tools/analysis/exposure.h"
 #include "tools/analysis/findings.h"
 #include "tools/model/names.h"
@@ -18,6 +19,7 @@ class Summariser {
       : steps_(step_pattern), examiner_(trace) {}
 
   void add_process(const model::TracedProcess& process) {
+    if (process.is_skimmed) return ++summary_.skimmed, store::add(summary_.lost, process.standing->lost);
     summary_.processes.emplace_back().process = &process;
     steps_.begin_process(process);
     process.read([&](const model::Event& event) {
@@ -51,7 +53,7 @@ class Summariser {
     });
     summary_.steps = steps_.finish();
     summary_.waits = waits_.finish();
-    summary_.findings = examiner_.finish();
+    summary_.findings = examiner_.finish(summary_.waits);
     return std::move(summary_);
   }
 

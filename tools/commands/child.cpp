@@ -15,6 +15,8 @@
 namespace gputap::commands {
 namespace {
 
+constexpr timespec kBetweenCalls{0, 200'000'000};
+
 // Job control is left alone: it must stop and resume this process too.
 sigset_t relayed_signals() {
   sigset_t signals;
@@ -35,14 +37,16 @@ sigset_t relayed_signals() {
   _exit(error == ENOENT ? 127 : 126);
 }
 
-int relay_signals_until_exit(pid_t child, const sigset_t& signals) {
+int relay_signals_until_exit(pid_t child, const sigset_t& signals, const std::function<void()>& meanwhile) {
   // After the child, so that it has got nothing that the child has not.
   const SignalWitness witness;
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t info{};
-    const int signal = sigwaitinfo(&signals, &info);
-    if (signal < 0 || signal == SIGCHLD) continue;
+    const int signal = sigtimedwait(&signals, &info, meanwhile ? &kBetweenCalls : nullptr);
+    if (meanwhile) meanwhile();
+    // Its own would be SIGPIPE, from a stderr that has closed.
+    if (signal < 0 || signal == SIGCHLD || info.si_pid == getpid()) continue;
     // One sent to the whole group, as Ctrl-C is, has reached the child already, and a second often means "force quit".
     const bool child_has_it = witness.also_got(signal) && getpgid(child) == getpgrp();
     if (!child_has_it && info.si_pid != child) kill(child, signal);
@@ -52,7 +56,8 @@ int relay_signals_until_exit(pid_t child, const sigset_t& signals) {
 
 }  // namespace
 
-int run_child(std::vector<std::string> command, const std::map<std::string, std::string>& variables) {
+int run_child(std::vector<std::string> command, const std::map<std::string, std::string>& variables,
+              const std::function<void()>& meanwhile) {
   const sigset_t signals = relayed_signals();
   sigset_t original_mask;
   sigprocmask(SIG_BLOCK, &signals, &original_mask);
@@ -69,7 +74,7 @@ int run_child(std::vector<std::string> command, const std::map<std::string, std:
     sigprocmask(SIG_SETMASK, &original_mask, nullptr);
     become(command, variables);
   }
-  const int status = relay_signals_until_exit(child, signals);
+  const int status = relay_signals_until_exit(child, signals, meanwhile);
 
   // What is still pending was meant for the command, and must not cost it its summary.
   const timespec no_wait{};

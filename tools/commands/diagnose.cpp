@@ -11,12 +11,14 @@ namespace {
 
 struct Options {
   TraceArguments traces;
+  std::optional<int64_t> hang_timeout_ns;
   bool json = false;
   bool all = false;
 };
 
 int diagnose(const Options& options) {
-  const model::Trace trace = options.traces.open();
+  model::Trace trace = options.traces.open(readers::Depth::as_needed);
+  trace.hang_timeout_ns = options.hang_timeout_ns;
   const analysis::Summary summary = analysis::summarise(trace);
   writers::TextLayout layout = writers::TextLayout::for_terminal(STDOUT_FILENO);
   layout.everything = options.all;
@@ -34,8 +36,9 @@ int diagnose(const Options& options) {
 Command add_diagnose(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand(
-      "diagnose", "Say what went wrong: the kernels behind a sticky error, and invalid TMA descriptors");
+      "diagnose", "Say why a job hangs, lags or died: the rank and the line, or the kernels behind a fault");
   options->traces.add_to(*command);
+  add_hang_timeout(*command, options->hang_timeout_ns);
   command->add_flag("--json", options->json, "Print one JSON object");
   command->add_flag("--all", options->all, "Print every suspect and process, and whole names");
   return {command, [options] { return diagnose(*options); }};

@@ -15,6 +15,7 @@
 #include "tools/commands/command.h"
 #include "tools/commands/installation.h"
 #include "tools/commands/say.h"
+#include "tools/commands/verdict_watch.h"
 #include "tools/readers/trace_reader.h"
 #include "tools/writers/report_text.h"
 
@@ -84,7 +85,7 @@ class JobCollector {
   pid_t pid_ = 0;
 };
 
-void print_summary(const fs::path& directory, int64_t started_ns, int wait_status) {
+void print_summary(const fs::path& directory, int64_t started_ns, int wait_status, bool is_verdict_shown) {
   model::Trace trace;
   if (access((directory / store::kMarkerName).c_str(), F_OK) == 0) trace = readers::read_traces({directory});
   std::erase_if(trace.processes, [&](const auto& process) { return process->start_ns < started_ns; });
@@ -98,8 +99,16 @@ void print_summary(const fs::path& directory, int64_t started_ns, int wait_statu
     return;
   }
   std::erase_if(trace.untraced, [&](const model::Untraced& other) { return other.run < trace.processes[0]->run; });
-  const std::string text =
-      report_text(trace, analysis::summarise(trace), writers::TextLayout::for_terminal(STDERR_FILENO));
+  analysis::Summary summary = analysis::summarise(trace);
+  if (is_verdict_shown)
+    std::erase_if(summary.findings, [&](const analysis::Finding& finding) {
+      return finding.is_of_standings && finding.run == trace.processes.back()->run;
+    });
+  std::string text = report_text(trace, summary, writers::TextLayout::for_terminal(STDERR_FILENO));
+  if (is_verdict_shown)
+    text += writers::printable(fmt::format("The job was stuck, as said above; `gputap diagnose {}` says how it ended.",
+                                           directory.native())) +
+            "\n";
   (void)fputs(("\n" + text).c_str(), stderr);
 }
 
@@ -127,13 +136,15 @@ int run(const Options& options) {
   variables["GPUTAP_TIMING"] = timing_of(options);
   add_preload(variables);
   JobCollector collector(fs::absolute(trace.path));
-  const int status = run_child(options.command, variables);
+  VerdictWatch verdict(trace.path);
+  const int status = run_child(options.command, variables, [&] { verdict.look(); });
 
   // From here on, no trouble of gputap's may change the exit status.
   try {
     collector.finish();
+    verdict.look();
     if (trace.problem.empty() || fs::exists(trace.path)) {
-      print_summary(trace.path, started_ns, status);
+      print_summary(trace.path, started_ns, status, verdict.is_shown());
     } else {
       say(fmt::format("no summary, since each process expands {} for itself; give the directories to `gputap report`",
                       pattern));

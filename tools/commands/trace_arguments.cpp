@@ -4,11 +4,11 @@
 
 #include "collector/store/directory.h"
 #include "collector/store/rings.h"
+#include "shim/wire/words.h"
 #include "tools/commands/installation.h"
 #include "tools/commands/say.h"
 #include "tools/profiles/ranks.h"
 #include "tools/readers/profile_reader.h"
-#include "tools/readers/trace_reader.h"
 
 namespace gputap::commands {
 namespace {
@@ -23,27 +23,15 @@ bool is_trace(const fs::path& path) {
           (fs::is_empty(path, unreadable) && !store::list_rings(store::scope_of_trace(path)).empty()));
 }
 
-fs::path newest_trace_here() {
-  if (is_trace(".")) return ".";
-  std::vector<fs::path> traces = store::list_directory(".");
-  std::erase_if(traces, std::not_fn(is_trace));
-  if (traces.empty()) {
-    throw store::TraceError(
-        "there is no trace in the current directory; name one, or make one with `gputap run -- CMD`");
-  }
-  return std::ranges::max(traces, {}, [](const fs::path& path) { return std::pair(fs::last_write_time(path), path); })
-      .filename();
-}
-
 bool is_of_profiler(const fs::path& path) {
   std::error_code unreadable;
   if (!fs::is_directory(path, unreadable)) return fs::exists(path, unreadable);
   return !is_trace(path) && !profiles::profile_files_in(path).empty();
 }
 
-model::Trace read_any(const std::vector<fs::path>& paths) {
+model::Trace read_any(const std::vector<fs::path>& paths, readers::Depth depth) {
   const auto profile = std::ranges::find_if(paths, is_of_profiler);
-  if (profile == paths.end()) return open_own_traces(paths);
+  if (profile == paths.end()) return open_own_traces(paths, depth);
   if (const auto own = std::ranges::find_if(paths, is_trace); own != paths.end()) {
     throw store::TraceError(
         fmt::format("{} is gputap's own trace and {} is not, so they cannot be read as one; "
@@ -57,9 +45,32 @@ model::Trace read_any(const std::vector<fs::path>& paths) {
 
 }  // namespace
 
-model::Trace open_own_traces(const std::vector<fs::path>& directories) {
+model::Trace open_own_traces(const std::vector<fs::path>& directories, readers::Depth depth) {
   for (const fs::path& directory : directories) collect_rings(directory);
-  return readers::read_traces(directories);
+  return readers::read_traces(directories, depth);
+}
+
+fs::path newest_trace_here() {
+  if (is_trace(".")) return ".";
+  std::vector<fs::path> traces = store::list_directory(".");
+  std::erase_if(traces, std::not_fn(is_trace));
+  if (traces.empty()) {
+    throw store::TraceError(
+        "there is no trace in the current directory; name one, or make one with `gputap run -- CMD`");
+  }
+  return std::ranges::max(traces, {}, [](const fs::path& path) { return std::pair(fs::last_write_time(path), path); })
+      .filename();
+}
+
+void add_hang_timeout(CLI::App& command, std::optional<int64_t>& timeout_ns) {
+  const auto take = [&timeout_ns](const std::string& text) {
+    timeout_ns = wire::parse_seconds(text.c_str());
+    if (!timeout_ns) throw CLI::ValidationError("--hang-timeout", text + " is not a number of seconds");
+  };
+  command
+      .add_option_function<std::string>(
+          "--hang-timeout", take, "A wait this long counts as a hang (default: the job's GPUTAP_HANG_TIMEOUT, or 10)")
+      ->type_name("SECONDS");
 }
 
 void TraceArguments::add_to(CLI::App& command) {
@@ -85,14 +96,14 @@ void TraceArguments::add_to(CLI::App& command) {
       ->type_name("RANGE");
 }
 
-model::Trace TraceArguments::open() const {
+model::Trace TraceArguments::open(readers::Depth depth) const {
   if (window_.to && window_.from.value_or(0) >= window_.to) {
     throw store::TraceError(
         fmt::format("--to {} leaves nothing, since it is not after --from {}", *window_.to, window_.from.value_or(0)));
   }
   std::vector<fs::path> paths(paths_.begin(), paths_.end());
   if (paths.empty()) paths.push_back(newest_trace_here());
-  model::Trace trace = read_any(paths);
+  model::Trace trace = read_any(paths, window_.from || window_.to || window_.within ? readers::Depth::whole : depth);
   if (run_) {
     const int runs = trace.processes.empty() ? 0 : trace.processes.back()->run;
     if (*run_ < 1 || *run_ > runs) {

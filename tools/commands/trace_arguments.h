@@ -8,16 +8,22 @@
 
 #include "tools/commands/command.h"
 #include "tools/model/window.h"
+#include "tools/readers/trace_reader.h"
 
 namespace gputap::commands {
 
 // After storing what this host's rings hold for them.
-model::Trace open_own_traces(const std::vector<std::filesystem::path>& directories);
+model::Trace open_own_traces(const std::vector<std::filesystem::path>& directories,
+                             readers::Depth depth = readers::Depth::whole);
+// Throws store::TraceError if there is none.
+std::filesystem::path newest_trace_here();
+// Adds --hang-timeout.
+void add_hang_timeout(CLI::App& command, std::optional<int64_t>& timeout_ns);
 
 class TraceArguments {
  public:
   void add_to(CLI::App& command);
-  [[nodiscard]] model::Trace open() const;
+  [[nodiscard]] model::Trace open(readers::Depth depth = readers::Depth::whole) const;
 
  private:
   std::vector<std::string> paths_;

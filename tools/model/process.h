@@ -85,11 +85,11 @@ struct Process {
   int64_t start_ns = 0;
   int64_t until_ns = 0;  // the last time that it is known to have been alive
   Status status = Status::cut;
-  std::string store_error;  // why its collector is not storing records
-  std::string profile;      // the profiler's file that it was read from, if any
-  int64_t gpu_lead_ns = 0;  // the most by which a kernel there seems to start before its launch
-  int run = 0;              // from 1
-  int64_t clock_lead_ns = 0;  // of its host, where that is known to be large
+  std::string store_error;                          // why its collector is not storing records
+  std::string profile;                              // the profiler's file that it was read from, if any
+  int64_t gpu_lead_ns = 0;                          // the most by which a kernel there seems to start before its launch
+  int run = 0;                                      // from 1
+  int64_t clock_lead_ns = 0;                        // of its host, where that is known to be large
   std::shared_ptr<const store::Standing> standing;  // null for a profiler's file
   std::optional<int64_t> global_rank;
   std::map<int64_t, Comm> comms;                 // by number

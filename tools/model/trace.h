@@ -13,7 +13,7 @@ struct TracedProcess : Process {
   // Streams its events, in the order of the calls. Nothing keeps them, so a trace may be larger than memory.
   std::function<void(const EventSink&)> read;
   std::string folder;
-  // Set while it holds only what its standing says. Reads its names and stacks.
+  // Set if it holds only what its standing says. Reads its stacks.
   std::function<void()> fill_in;
   bool is_skimmed = false;  // so `read` gives nothing
 };
@@ -38,7 +38,7 @@ struct Trace {
   // Process folders that do not even say whose they are, and damaged lists of GPU users.
   std::vector<std::string> unreadable;
   std::optional<int64_t> hang_timeout_ns;  // instead of each process's own
-  std::vector<std::string> warnings;  // about profiler files
+  std::vector<std::string> warnings;       // about profiler files
 
   [[nodiscard]] bool is_of_profiler() const { return !processes.empty() && !processes[0]->profile.empty(); }
 };

@@ -24,11 +24,10 @@ std::string process_text(const model::Process& process) {
 }
 
 std::string where_text(const Finding& finding, const TextLayout& layout, bool shows_run) {
-  std::string text = (shows_run ? fmt::format("in run {}, ", finding.run) : "in ") + process_text(*finding.culprits[0].process);
+  std::string text =
+      (shows_run ? fmt::format("in run {}, ", finding.run) : "in ") + process_text(*finding.culprits[0].process);
   if (finding.stack == nullptr || finding.stack->site == nullptr) return text;
-  const model::Frame& site = *finding.stack->site;
-  const std::string function = layout.everything ? site.function : model::brief_name(site.function);
-  return text + ", at " + place_of(site, site.line != 0) + (function.empty() ? "" : " in " + function);
+  return text + ", at " + site_in_sentence(*finding.stack->site, layout.everything);
 }
 
 std::string others_text(const Finding& finding, const TextLayout& layout) {
@@ -65,10 +64,12 @@ void add_suspects(const Finding& finding, const TextLayout& layout, std::vector<
 
 void write_finding(JsonWriter& json, const Finding& finding) {
   write_diagnostic(json, finding);
-  json.fields("run", finding.run, "time_ns", finding.time_ns, "call", finding.api != nullptr ? if_any(finding.api->name()) : std::nullopt, "code", finding.code,
-              "calls", finding.calls);
+  json.fields("run", finding.run, "time_ns", finding.time_ns, "call",
+              finding.api != nullptr ? if_any(finding.api->name()) : std::nullopt, "code", finding.code, "calls",
+              finding.calls);
   const auto write_party = [&](const analysis::Party& party) {
-    party.process != nullptr ? write_identity(json, *party.process) : json.fields("host", nullptr, "pid", nullptr, "run", finding.run, "global_rank", nullptr);
+    party.process != nullptr ? write_identity(json, *party.process)
+                             : json.fields("host", nullptr, "pid", nullptr, "run", finding.run, "global_rank", nullptr);
     if (finding.is_of_standings) json.fields("rank", party.rank);
   };
   json.key("culprits").objects(finding.culprits, write_party);

@@ -28,4 +28,9 @@ inline std::string frame_text(const model::Frame& frame, bool has_whole_path, bo
   return place_of(frame, has_whole_path) + (function.empty() ? "" : " in ") + std::string(function);
 }
 
+inline std::string site_in_sentence(const model::Frame& site, bool has_whole_name) {
+  const std::string function = has_whole_name ? site.function : model::brief_name(site.function);
+  return place_of(site, site.line != 0) + (function.empty() ? "" : " in " + function);
+}
+
 }  // namespace gputap::writers

@@ -1,4 +1,6 @@
 #include "tools/writers/notes.h"
+#include "collector/store/standing.h"
+#include "shim/wire/clock.h"
 
 #include <fmt/format.h>
 
@@ -189,11 +191,20 @@ std::string communication_sentence(const Summary& summary) {
 
 std::string no_findings_sentence(const model::Trace& trace, const Summary& summary) {
   if (trace.is_of_profiler()) return "Nothing was found. A profiler's file holds no return codes or TMA descriptors.";
-  return fmt::format("No {}call returned a sticky error, and {}. Hangs are not examined.",
-                     store::sum(summary.lost) > 0 ? "recorded " : "",
-                     summary.tensor_maps == 0
-                         ? "no TMA descriptor was made"
-                         : "no rule was broken by the " + count_of(summary.tensor_maps, "TMA descriptor"));
+  int64_t waited_ns = 0;
+  for (const auto& process : trace.processes)
+    waited_ns = std::max(waited_ns, process->run == trace.processes.back()->run ? process->standing->waited_ns() : 0);
+  const std::string waits =
+      waited_ns < wire::kNsPerSecond
+          ? ""
+          : fmt::format(" The longest open wait had lasted {}; --hang-timeout sets what counts as a hang.",
+                        human_duration(waited_ns));
+  const std::string maps = summary.skimmed > 0 ? "no TMA descriptor was refused"
+                           : summary.tensor_maps == 0
+                               ? "no TMA descriptor was made"
+                               : "no rule was broken by the " + count_of(summary.tensor_maps, "TMA descriptor");
+  return fmt::format("No mismatch, hang or straggler was found.{} No {}call returned a sticky error, and {}.", waits,
+                     store::sum(summary.lost) > 0 ? "recorded " : "", maps);
 }
 
 std::vector<std::string> naming_notes(const analysis::Naming& naming) {
@@ -222,6 +233,9 @@ std::vector<std::string> loss_notes(const model::Trace& trace, const Summary& su
                                 count_of(lost[wire::kOps], "operation"), count_of(lost[wire::kOthers], "other record"),
                                 explain(cause)));
   }
+  if (summary.skimmed > 0 && store::sum(summary.lost) > 0)
+    notes.push_back(
+        fmt::format("Lost {} in all; `gputap report` says why.", count_of(store::sum(summary.lost), "record")));
   const auto cut = std::ranges::count(trace.processes, model::Status::cut, &model::Process::status);
   if (cut > 0) {
     notes.push_back(fmt::format("Cut: the end of {} was never stored, so what was lost there is unknown.",
@@ -234,7 +248,7 @@ std::vector<std::string> loss_notes(const model::Trace& trace, const Summary& su
     notes.push_back(fmt::format("Left out: nothing could be read from {}, such as {}.",
                                 count_of(trace.unreadable.size(), "part") + " of the trace", trace.unreadable[0]));
   }
-  if (notes.empty()) notes.emplace_back("No records were lost.");
+  if (notes.empty() && summary.skimmed == 0) notes.emplace_back("No records were lost.");
   return notes;
 }
 

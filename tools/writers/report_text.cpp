@@ -75,10 +75,10 @@ std::string headline(const model::Trace& trace, const Summary& summary) {
     end = std::max(end, process->until_ns);
   }
   const size_t runs = count_runs(trace);
-  return fmt::format("{}: {} {}, {} {} {}", trace.name, count_of(trace.processes.size(), "process", "processes"),
+  const std::string launches = summary.skimmed > 0 ? "" : count_of(summary.launches, "launch", "launches") + " ";
+  return fmt::format("{}: {} {}, {}{} {}", trace.name, count_of(trace.processes.size(), "process", "processes"),
                      trace.is_of_profiler() ? "from PyTorch's profiler" : "on " + count_of(hosts.size(), "host"),
-                     count_of(summary.launches, "launch", "launches"),
-                     trace.narrowed_to.empty() ? "in" : trace.narrowed_to + ", of",
+                     launches, trace.narrowed_to.empty() ? "in" : trace.narrowed_to + ", of",
                      runs > 1 ? fmt::format("{} runs (--run N picks one)", runs) : human_duration(end - start));
 }
 

@@ -7,7 +7,7 @@
 #include "collector/store/record.h"
 #include "shim/wire/hash.h"
 
-namespace gputap::readers {
+namespace gputap::model {
 
 // Ranks work out equal identities by themselves, except after ncclCommGrow, where only the root knows both what the
 // old ranks and the new ones call the result. That difference would pass on to every communicator derived from it.
@@ -32,4 +32,4 @@ class CommIds {
   std::unordered_map<uint64_t, std::pair<uint64_t, uint64_t>> derivations_;  // parent and salt
 };
 
-}  // namespace gputap::readers
+}  // namespace gputap::model

@@ -1,0 +1,54 @@
+// gputap top: where each rank stands, as the job runs.
+#include "tools/commands/command.h"
+#include "tools/commands/screen.h"
+#include "tools/commands/trace_arguments.h"
+#include "tools/hangs/positions.h"
+#include "tools/writers/output.h"
+
+namespace gputap::commands {
+namespace {
+
+struct Options {
+  std::vector<std::string> traces;
+  std::optional<int64_t> hang_timeout_ns;
+  double interval = 1;
+  bool once = false;
+};
+
+int top(const Options& options) {
+  std::vector<std::filesystem::path> directories(options.traces.begin(), options.traces.end());
+  if (directories.empty()) directories.push_back(newest_trace_here());
+  // Only this first look makes the collector write.
+  model::Trace trace = open_own_traces(directories, readers::Depth::standings);
+  const auto text_of = [&](size_t width, size_t height) {
+    trace.hang_timeout_ns = options.hang_timeout_ns;
+    return hangs::positions_text(trace, width, height);
+  };
+  const writers::Output output;
+  const char* terminal = getenv("TERM");
+  if (options.once || !output.is_terminal() || (terminal != nullptr && std::string_view(terminal) == "dumb")) {
+    output.write(text_of(output.is_terminal() ? Screen::size().width : SIZE_MAX, SIZE_MAX));
+    return 0;
+  }
+  for (Screen screen;; trace = readers::read_traces(directories, readers::Depth::standings)) {
+    Screen::draw(text_of(Screen::size().width, Screen::size().height));
+    if (!screen.wait(static_cast<int>(options.interval * 1000))) return 0;
+  }
+}
+
+}  // namespace
+
+Command add_top(CLI::App& app) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand("top", "Watch each rank's position, lag, rates and current call; q quits");
+  command->add_option("TRACE", options->traces, "Trace directories (default: the newest in the current one)")
+      ->type_name("");
+  command->add_flag("--once", options->once, "Print every row once, as when the output is no terminal");
+  command->add_option("--interval", options->interval, "The time between screens (default: 1)")
+      ->check(CLI::Range(0.1, 3600.0).description(""))
+      ->type_name("SECONDS");
+  add_hang_timeout(*command, options->hang_timeout_ns);
+  return {command, [options] { return top(*options); }};
+}
+
+}  // namespace gputap::commands

@@ -1,0 +1,121 @@
+#include "tools/hangs/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "collector/store/state.h"
+#include "shim/wire/rendezvous.h"
+#include "tools/analysis/summary.h"
+#include "tools/hangs/hangs.h"
+#include "tools/hangs/words.h"
+#include "tools/readers/trace_reader.h"
+#include "tools/writers/findings.h"
+
+namespace gputap::hangs {
+namespace {
+
+using analysis::Finding;
+
+constexpr size_t kMostSubjectBytes = 4096;
+
+model::Trace newest_run_of(const std::filesystem::path& directory, readers::Depth depth) {
+  model::Trace trace = readers::read_traces({directory}, depth);
+  const int newest = trace.processes.empty() ? 0 : trace.processes.back()->run;
+  std::erase_if(trace.processes, [&](const auto& process) { return process->run != newest; });
+  return trace;
+}
+
+// By its start, since a host that is heard of late may renumber the runs.
+std::string run_subject(const model::Trace& run) {
+  return fmt::format("{}\n", (*std::ranges::min_element(run.processes, {}, &model::Process::start_ns))->start_ns);
+}
+
+// It stays the same while a hang only lasts longer, and holds up more ranks.
+std::string subject_of(const model::Trace& run, const Finding& cause) {
+  uint64_t culprits = 0;
+  // Those of an exit hang come one by one.
+  for (const analysis::Party& party :
+       cause.kind != kExitHang && cause.kind != kStall ? cause.culprits : std::vector<analysis::Party>())
+    culprits += wire::derive_identity(party.process != nullptr ? party.process->pid : 0, party.rank.value_or(-1));
+  return run_subject(run) + fmt::format("{} {} {:x}\n", name_of(cause.severity), cause.kind, culprits);
+}
+
+std::string time_text() {
+  const time_t now = time(nullptr);
+  tm local{};
+  std::array<char, 64> text{};
+  return {text.data(), strftime(text.data(), text.size(), "%F %T %Z", localtime_r(&now, &local))};
+}
+
+std::string verdict_text(const std::filesystem::path& directory, const model::Trace& run,
+                         const std::vector<Finding>& findings) {
+  std::string text = fmt::format("gputap: run {} of this job is stuck, as of {}\n", run.processes[0]->run, time_text());
+  // A standing says that there was a fault, and only the records say which kernels were behind it.
+  if (std::ranges::any_of(run.processes, [](const auto& process) { return process->standing->sticky_error != 0; })) {
+    const model::Trace whole = newest_run_of(directory, readers::Depth::as_needed);
+    for (const Finding& fault : analysis::summarise(whole).findings)
+      text += fault.is_of_standings ? "" : writers::finding_text(fault, {}, false);
+  }
+  for (const Finding& finding : findings) text += writers::finding_text(finding, {}, false);
+  return text;
+}
+
+}  // namespace
+
+Judge::Judge(std::filesystem::path trace) : trace_(std::move(trace)) {
+  const std::filesystem::path path = trace_ / store::kJudgeLockName;
+  store::Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
+  if (!file) store::fail_on("write", path);
+  // Where the file system has no locks, two judges are better than none: they write the same.
+  if (!wire::try_lock(file.get(), wire::Lock::collector) && (errno == EAGAIN || errno == EACCES)) return;
+  lock_ = std::move(file);
+  if (std::filesystem::exists(trace_ / store::kVerdictName))
+    subject_ = store::read_file(path, kMostSubjectBytes).value_or("");
+}
+
+void Judge::remember(std::string subject) {
+  subject_ = std::move(subject);
+  if (ftruncate(lock_.get(), 0) != 0 || pwrite(lock_.get(), subject_.data(), subject_.size(), 0) < 0)
+    store::fail_on("write", trace_ / store::kJudgeLockName);
+}
+
+bool Judge::look() {
+  const model::Trace run = newest_run_of(trace_, readers::Depth::standings);
+  if (run.processes.empty()) return false;
+  bool is_running = false;
+  bool is_suspect = false;
+  bool is_due = false;
+  for (const auto& process : run.processes) {
+    const store::Standing& standing = *process->standing;
+    const bool runs = process->status == model::Status::running;
+    is_running |= runs;
+    is_suspect |=
+        runs && standing.hang_timeout_ns > 0 && standing.waited_ns() >= store::suspicion_ns(standing.hang_timeout_ns);
+    is_due |= standing.hang_timeout_ns > 0 && standing.waited_ns() >= standing.hang_timeout_ns;
+  }
+  std::vector<Finding> findings = find_hangs(run);
+  std::erase_if(findings, [](const Finding& finding) { return finding.kind == kStraggler || finding.is_provisional; });
+  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  const bool lingers = std::ranges::count(findings, kExitHang, &Finding::kind) > 0;
+
+  // The verdict on an earlier run stays, until this one has its own.
+  const bool stands = subject_.starts_with(run_subject(run));
+  if (findings.empty() || !(is_due || lingers || (stands && !is_running))) {
+    if (stands) unlink((trace_ / store::kVerdictName).c_str()), remember("");
+    return is_suspect;
+  }
+  // How a job that was stuck is then taken down says nothing new.
+  const bool has_been_killed = stands && std::ranges::any_of(findings[0].waiting, [](const analysis::Party& party) {
+                                 return party.process->standing->has_ended;
+                               });
+  if (std::string subject = subject_of(run, findings[0]); subject != subject_ && !has_been_killed) {
+    store::replace_file(trace_ / store::kVerdictName, verdict_text(trace_, run, findings));
+    remember(std::move(subject));
+  }
+  return is_running || lingers;
+}
+
+}  // namespace gputap::hangs

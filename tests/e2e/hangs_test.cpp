@@ -150,8 +150,8 @@ TEST_CASE("a rank whose newest operation was lost is not called missing") {
   const auto job = box.start(kImpatient + std::string("GPUTAP_COLLECTOR=external GPUTAP_RING_SIZE=256K exec traced") +
                              kStory + "floods_the_ring");
   job->await("issued", 2);
-  CHECK_CONTAINS(await_findings(box, "note missing-rank").at(0)["message"].text,
-                 "cannot be known, since records were lost");
+  await_findings(box, "warning stall");
+  CHECK_CONTAINS(unwrapped(box.output_of("gputap diagnose trace")), "what rank 1 issued there, and whether that has finished, cannot be known");
   REQUIRE(kill(-job->pid(), SIGKILL) == 0);
   job->finish();
   CHECK(!contains(gist_of(findings_in(box)), "error"));

@@ -31,9 +31,11 @@ inline std::string gist_of(const Lines& findings) {
 
 inline Lines await_findings(const Sandbox& box, const std::string& gist, const std::string& arguments = "trace") {
   Lines findings;
-  std::string last;
-  INFO("the last diagnosis was: ", last);
-  wait_until("diagnose says " + gist, [&] { return (last = gist_of(findings = findings_in(box, arguments))) == gist; });
+  try {
+    wait_until("diagnose says " + gist, [&] { return gist_of(findings = findings_in(box, arguments)) == gist; });
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(error.what() + (", and not " + box.run("gputap diagnose " + arguments).out));
+  }
   return findings;
 }
 

@@ -34,6 +34,7 @@ void find_missing_ranks(WaitGraph& graph, Absence absence, bool any, Findings& f
 
 enum class Standstill {
   of_own_work,  // no communication is open
+  of_lost_work,  // or the records of it were lost
   of_all,       // every rank has issued it
   unknown,      // every rank that can be seen has
 };

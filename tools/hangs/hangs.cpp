@@ -92,6 +92,7 @@ void explain_waits(const Scene& scene, Mismatches& mismatches, Findings& finding
   find_stall(graph, Standstill::unknown, findings);
   // What those ranks wait for in turn has not lasted, as when they are busy with each other.
   find_missing_ranks(graph, Absence::late, true, findings);
+  if (findings.empty()) find_stall(graph, Standstill::of_lost_work, findings);
   find_stuck_creation(scene, graph, findings);
 }
 

@@ -27,6 +27,10 @@ const Queues::Meeting& meeting_of(const Queues& queues, const Queues::Step& step
   return queues.meetings()[queues.ends()[step.end].meeting];
 }
 
+bool has_lost_work(const Actor& actor) {
+  return !actor.members.empty() && actor.standing->lost[wire::kOps] + actor.standing->lost[wire::kLaunches] > 0;
+}
+
 std::optional<Stalled> stalled_at(const WaitGraph& graph, Index index, Standstill standstill) {
   const Wait& wait = graph.waits()[index];
   const Actor& actor = wait.actor();
@@ -44,6 +48,7 @@ std::optional<Stalled> stalled_at(const WaitGraph& graph, Index index, Standstil
       stalled.still_ns = std::min(stalled.still_ns, actor.now_ns() - meeting.last_ns);
     }
   }
+  if (found == Standstill::of_own_work && has_lost_work(actor)) found = Standstill::of_lost_work;
   // ncu replays each kernel many times.
   const bool is_excused = (actor.standing->neighbours & wire::kNcu) != 0;
   return found == standstill && stalled.still_ns >= actor.timeout_ns && !is_excused ? std::optional(stalled)
@@ -67,9 +72,9 @@ Ranges untraced_in(const Channel& channel) {
 }
 
 void describe_own_work(Finding& finding, const Crowd& stalled, const Wait& wait) {
-  finding.message = fmt::format("{} {} waited {} for the GPU, with no collective open", stalled.name(),
+  finding.message = fmt::format("{} {} waited {} for the GPU, {}", stalled.name(),
                                 wait.actor().standing->has_ended ? "had" : stalled.verb("has", "have"),
-                                human_duration(wait.waited_ns));
+                                human_duration(wait.waited_ns), has_lost_work(wait.actor()) ? "and what for cannot be known, since records were lost" : "with no collective open");
   finding.evidence.push_back(Crowd(wait.who).name_and_place() + " " + waiter_text(wait.actor(), *wait.waiter));
   if (stalled.all().size() > 1) finding.evidence.push_back("the same on " + stalled.name_and_place());
   finding.help = {
@@ -104,17 +109,19 @@ void describe_all(Finding& finding, const Stuck& stuck, const Queues::Meeting& m
                                 position_text(stuck.channel, stuck.seq), human_duration(still_ns));
   std::vector<Who> open;
   std::vector<Who> past;
+  std::vector<Who> unknown;
   uint64_t issued = 0;
   for (const Queues::End& end :
        std::span(queues.ends()).subspan(meeting.first_end, meeting.end_end - meeting.first_end)) {
     const bool has_it_open = end.first_step != Queues::kNone && queues.steps()[end.first_step].part->first <= stuck.seq;
-    (has_it_open ? open : past).push_back(Who::of(end.member));
+    (has_it_open ? open : has_lost_work(*end.member->actor) ? unknown : past).push_back(Who::of(end.member));
     if (end.member == stuck.member && end.sequence != nullptr) issued = end.sequence->next;
   }
   if (issued > stuck.seq + 1)
     finding.evidence.push_back(
         fmt::format("that is the oldest that is not known to have finished; {} has issued up to {}",
                     Crowd(Who::of(stuck.member)).name(), writers::with_commas(issued - 1)));
+  if (!unknown.empty()) finding.evidence.push_back(fmt::format("what {} issued there, and whether that has finished, cannot be known, since records were lost", Crowd(std::move(unknown)).name()));
   if (!past.empty()) {
     const Crowd behind(std::move(open));
     finding.evidence.push_back(

@@ -17,6 +17,13 @@ constexpr size_t kMostRememberedThreads = 4096;
 // A record this far ahead of the clock is damaged, and must not hold up its chunk for ever.
 constexpr uint64_t kFarFutureTicks = 1U << 30;
 
+// No process makes a record each nanosecond, so more than that is damage.
+store::Counts believable(store::Counts counts, const TickClock& clock) {
+  const int64_t lived_ns = clock.unix_ns(clock.now()) - clock.origin_ns();
+  for (uint64_t& count : counts) count = std::cmp_less_equal(count, std::max(lived_ns, wire::kNsPerSecond)) ? count : 0;
+  return counts;
+}
+
 }  // namespace
 
 Drainer::Drainer(const wire::RingView& ring, store::Tracker& tracker)
@@ -170,7 +177,7 @@ void Drainer::define(wire::Defined what, uint64_t id, std::string bytes) {
 }
 
 void Drainer::note_drops(const store::Counts& dropped, uint32_t tid, int64_t time_ns) {
-  const store::Counts fresh = store::excess(dropped, drops_noted_);
+  const store::Counts fresh = store::excess(believable(dropped, clock_), drops_noted_);
   if (store::sum(fresh) == 0) return;
   store::add(drops_noted_, fresh);
   store::Record loss = store::loss_record(store::LossCause::ring_full, fresh, time_ns);
@@ -198,7 +205,8 @@ std::vector<store::Record> Drainer::open_calls() const {
   std::vector<store::Record> calls;
   for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count)) {
     for (const wire::CallSlot* slot : {&thread.library, &thread.driver}) {
-      if (std::optional call = open_call(thread, *slot, clock_)) calls.push_back(std::move(*call));
+      std::optional call = open_call(thread, *slot, clock_);
+      if (call && call->time_ns >= clock_.origin_ns() - wire::kNsPerSecond && slot->since.load() <= clock_.now() + kFarFutureTicks) calls.push_back(std::move(*call));
     }
   }
   return calls;
@@ -209,9 +217,9 @@ int64_t Drainer::finish(bool saw_writer_alive) {
   const int64_t now_ns = clock_.unix_ns(clock_.now());
   header.until_ns =
       std::max(header.until_ns, saw_writer_alive ? now_ns : std::min(now_ns, ring_.header->alive_ns.load()));
-  store::Counts emitted = ring_.dropped();
+  store::Counts emitted = believable(ring_.dropped(), clock_);
   for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count))
-    store::add(emitted, {thread.published[0].load(), thread.published[1].load(), thread.published[2].load()});
+    store::add(emitted, believable({thread.published[0].load(), thread.published[1].load(), thread.published[2].load()}, clock_));
   for (const store::Record& unfinished : open_calls()) {
     header.until_ns = std::max(header.until_ns, unfinished.time_ns);
     encoder_.add(unfinished);

@@ -45,11 +45,19 @@ class Pacer {
   int64_t poll_until_ns_ = 0;
 };
 
-void make_pass(Drainer& drainer, StoreThread& storing, bool writer_alive) {
+// Nothing in such a ring can be believed any more. The trace keeps what came before, and shows the process as cut.
+void check_intact(const RingFile& ring) {
+  if (ring.view().header->magic.load() == wire::kRingMagic) return;
+  ring.remove();
+  throw store::TraceError("the ring of process " + std::to_string(ring.process().pid) + " was overwritten, and has been removed");
+}
+
+void make_pass(const RingFile& ring, Drainer& drainer, StoreThread& storing, bool writer_alive) {
   // Bounded, since a fast writer could keep one pass going for ever.
   bool caught_up = false;
   for (size_t round = 0; !caught_up && round < drainer.most_batches_in_ring(); ++round) {
     caught_up = drainer.drain(writer_alive);
+    check_intact(ring);
     if (drainer.has_batch()) storing.push(drainer.take_batch(), drainer.take_stacks());
     drainer.release_chunks(storing.progress().last_stored);
   }
@@ -123,7 +131,7 @@ void Session::serve() {
     const bool stopping = stopping_.load();
     const bool alive = ring_->is_writer_alive();
     header.passes.fetch_add(1);
-    make_pass(drainer, storing, alive);
+    make_pass(*ring_, drainer, storing, alive);
     if (alive || saw_alive) publish_gpus(drainer);
     int64_t until_ns = drainer.clock().unix_ns(drainer.clock().now());
     if (alive) header.alive_ns.store(until_ns);

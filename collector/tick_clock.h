@@ -30,6 +30,9 @@ class TickClock {
 
   [[nodiscard]] uint64_t now() const { return wire::read_ticks(source_); }
 
+  // When the process attached.
+  [[nodiscard]] int64_t origin_ns() const { return std::max<int64_t>(0, origin_unix_ns_); }
+
   // Unsigned and clamped, since the ring may hold any numbers.
   [[nodiscard]] int64_t unix_ns(uint64_t ticks) const {
     const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - previous_.ticks));

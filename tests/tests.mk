@@ -14,7 +14,7 @@ SIM := $(SIM_DRIVER) $(BUILD)/sim/libnvidia-ml.so.1 $(SIM_HIP) $(BUILD)/sim/rocm
   $(BUILD)/sim/cupti-13/libcupti.so.13 $(BUILD)/sim/cupti-12/libcupti.so.12
 SIM_OBJECTS := $(filter-out %/nvml.o,$(call objects,tests/sim/*.cpp))
 PROGRAMS := $(patsubst tests/%.cpp,$(BUILD)/%,$(wildcard tests/programs/*.cpp))
-PLUGINS := $(patsubst %,$(BUILD)/plugins/lib%.so,interposer local client1 client2 launch_loop nvtx_tool faulty)
+PLUGINS := $(patsubst %,$(BUILD)/plugins/lib%.so,interposer local client1 client2 launch_loop nvtx_tool faulty hostile_host)
 SUPPORT_OBJECTS := $(call objects,tests/support/*.cpp)
 TEST_OBJECTS := $(call objects,tests/unit/*.cpp tests/e2e/*.cpp) $(SUPPORT_OBJECTS)
 TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS) \
@@ -36,7 +36,7 @@ test:
 
 test-long:
 	@scripts/setup long
-	@$(MAKE) demo-files
+	@$(MAKE) demo-files $(BUILD)/programs/steps $(BUILD)/programs/kill_at
 	@python3 -m unittest discover --start-directory tests/long
 
 test-browser:

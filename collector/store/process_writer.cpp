@@ -62,8 +62,14 @@ void ProcessWriter::write(const Batch& batch) {
   // The final block is worth a part of the reserve: it holds the count of what was lost.
   if ((header.flags & kFinal) == 0) check_free_space();
 
+  if (file_ && is_deleted(file_)) {
+    // With all gone it numbers from 0 again, or a reader would blame the size limit.
+    segments_ = list_segments(folder_);
+    header.flags |= kFollowsUnstored;
+    file_ = Descriptor();
+  }
   const uint64_t segment_bytes = std::min(max_bytes_ / kLeastSegments, kMostSegmentBytes);
-  if (!file_ || record_bytes_in_segment_ >= segment_bytes || is_deleted(file_)) start_segment();
+  if (!file_ || record_bytes_in_segment_ >= segment_bytes) start_segment();
   if (unwritten_ != Definitions()) append_definitions(unwritten_);
   const std::string block = compressor_.pack(header, batch.records);
   append(block);

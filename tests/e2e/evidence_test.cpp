@@ -3,38 +3,13 @@
 #include <cstring>
 #include <map>
 
-#include "tests/support/sandbox.h"
+#include "tests/support/numbering.h"
 
 namespace {
 
 constexpr const char* kExternal = "GPUTAP_COLLECTOR=external ";
 // Holds all that these tests launch, so that none depends on how soon the collector gets a core.
 constexpr const char* kRoomy = "GPUTAP_RING_SIZE=64M ";
-
-// `steps` numbers its launches in the grid's width. Checks that each is stored once, in order, or lost where it
-// belongs.
-int64_t check_numbering(const Sandbox& box) {
-  const std::string walk = R"sh(gputap export --format jsonl trace | awk '
-    match($0, /"lost":\{"launches":[0-9]+/) { next_launch += substr($0, RSTART + 19, RLENGTH - 19) }
-    match($0, /"grid":\[[0-9]+/) { if (substr($0, RSTART + 8, RLENGTH - 8) + 0 != ++next_launch) { print; exit 1 } }
-    END { print next_launch + 0 }')sh";
-  return std::stoll(box.output_of(walk));
-}
-
-std::string accounts(const Sandbox& box) {
-  const Json report = box.report();
-  return report["launches"].text + " stored, " + report["lost"]["launches"].text + " lost";
-}
-
-int64_t stored_plus_lost(const Json& report) {
-  return report["launches"].number() + report["lost"]["launches"].number();
-}
-
-// Without asking the collector for anything.
-int64_t stored_so_far(const Sandbox& box) {
-  const Outcome copy = box.run("rm -rf copy; cp -r trace copy 2>/dev/null; gputap report --json copy");
-  return copy.status == 0 ? Json::parse(copy.out)["launches"].number() : 0;
-}
 
 }  // namespace
 

@@ -75,10 +75,10 @@ TEST_CASE("a trace has one judge, which is neither the job nor the collector, an
 
 TEST_CASE("over many hosts the one cause is named, and the ranks that it holds up are folded under it") {
   const Lines findings = findings_of({.ranks = 256, .fault = Fleet::late, .culprit = 77});
-  CHECK(gist_of(findings) == "warning missing-rank 2");
+  CHECK(gist_of(findings) == "warning missing-rank 77");
   CHECK(findings.at(0)["culprits"].at(0).pick({"host", "global_rank"}) == "node9 77");
   CHECK(findings.at(0)["waiting"].items.size() == 255);
-  CHECK_CONTAINS(findings.at(0)["message"].text, "ranks 13,45,109,141,173,205,237 have waited");
+  CHECK_CONTAINS(findings.at(0)["message"].text, "and ranks 0-12,14-44,46-76,");
   CHECK(gist_of(findings_of({.ranks = 256, .fault = Fleet::different_count, .culprit = 77})) == "error mismatch 2");
   CHECK(gist_of(findings_of({.ranks = 256, .fault = Fleet::stall})) == "warning stall");
   CHECK(findings_of({.ranks = 256}).empty());
@@ -86,11 +86,11 @@ TEST_CASE("over many hosts the one cause is named, and the ranks that it holds u
 
 TEST_CASE("a host whose state is a minute old is unknown, and one whose clock is off is not") {
   const Lines stale = findings_of({.ranks = 128, .fault = Fleet::late, .staleness_ns = 60 * kSecond});
-  CHECK(gist_of(stale) == "note missing-rank 0");
+  CHECK(gist_of(stale) == "note missing-rank 13");
   CHECK_CONTAINS(stale.at(0)["message"].text, "is unknown");
   for (const int64_t lead_ns : {-3600 * kSecond, -30 * kSecond, 30 * kSecond, 3600 * kSecond}) {
     CHECK(gist_of(findings_of({.ranks = 128, .fault = Fleet::late, .clock_lead_ns = lead_ns})) ==
-          "warning missing-rank 0");
+          "warning missing-rank 13");
     CHECK(findings_of({.ranks = 128, .clock_lead_ns = lead_ns}).empty());
   }
 }

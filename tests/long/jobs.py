@@ -10,18 +10,25 @@ from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-GPUTAP = ROOT / "build/bin/gputap"
+BUILD = ROOT / "build"
+GPUTAP = BUILD / "bin/gputap"
 PYTHON = ROOT / "tests/python"
 
 
-def wait_for(what, condition, seconds=90):
+def wait_for(what, condition, seconds=90, pause=0.05):
     """Returns the condition's value once it is true. `what` may be a function, to say how things last stood."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what() if callable(what) else what}")
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
+
+
+def is_of_a_live_collector(state):
+    with suppress(FileNotFoundError):
+        return Path(f"/proc/{json.loads(state.read_text())['pid']}/exe").exists()
+    return False
 
 
 class Job:
@@ -42,7 +49,7 @@ class Job:
                 traced,
                 cwd=self.folder,
                 env=environment,
-                stdout=subprocess.PIPE,
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                 stderr=errors,
                 text=True,
                 start_new_session=True,
@@ -53,6 +60,7 @@ class Job:
 
     def __exit__(self, *_):
         self.kill()
+        self.process.stdin.close()
         self.process.stdout.close()
         self.temporary.cleanup()
 
@@ -63,7 +71,7 @@ class Job:
         self.process.wait()
         self.process.stdout.read()
         subprocess.run([ROOT / "build/bin/gputap-collector", "--once", "-o", self.trace], check=True)
-        wait_for("the collector's end", lambda: not any(self.trace.glob("*.state")))
+        wait_for("the collector's end", lambda: not any(map(is_of_a_live_collector, self.trace.glob("*.state"))))
 
     def errors(self):
         return (self.folder / "errors").read_text()

@@ -79,6 +79,43 @@ void in_child(const std::function<void()>& work, bool wait_for_it) {
   if (wait_for_it) EXPECT(waitpid(child, &status, 0) == child && status == 0);
 }
 
+// Each thread forks ten children, while the others are inside the shim. Each child launches once.
+void fork_from_threads(int count) {
+  std::vector<std::jthread> threads(count);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([] {
+      use_device(0);
+      for (int child = 0; child < 10; ++child) {
+        for (int made = 0; made < 100; ++made) launch(kernel);
+        in_child([] { launch(kernel); }, true);
+      }
+    });
+  }
+}
+
+// Five million a second at most.
+void launch_paced(long count) {
+  for (long made = 1; made <= count; ++made) {
+    launch(kernel);
+    if (made % 5000 == 0) usleep(1000);
+  }
+}
+
+// Of one kernel named "captured". Every replay is of the same graph.
+void replay() {
+  static CUgraphExec executable = [] {
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
+    CUgraphExec made = nullptr;
+    EXPECT(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS);
+    EXPECT(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL) == CUDA_SUCCESS);
+    launch(load_kernel("captured"), stream);
+    EXPECT(cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS && cuGraphInstantiate(&made, graph, 0) == CUDA_SUCCESS);
+    return made;
+  }();
+  EXPECT(cuGraphLaunch(executable, nullptr) == CUDA_SUCCESS);
+}
+
 void cancel_a_waiting_thread() {
   static std::atomic<bool> unwound{false};
   std::thread waiter([] {
@@ -110,6 +147,9 @@ using Step = std::function<void(const std::string&)>;
 std::map<std::string, Step> all_steps(char** argv) {
   return {
       {"launch", [](const std::string& count) { launch_some(std::stol(count)); }},
+      {"paced", [](const std::string& count) { launch_paced(std::stol(count)); }},
+      {"replay", [](const std::string&) { replay(); }},
+      {"forking_threads", [](const std::string& count) { fork_from_threads(std::stoi(count)); }},
       {"forever", launch_until_killed},
       {"threads", [](const std::string& count) { launch_from_threads(std::stoi(count)); }},
       {"short_threads", [](const std::string& count) { launch_from_short_threads(std::stoi(count)); }},

@@ -79,7 +79,8 @@ std::string state_of(const Actor& actor, const store::Waiter* call) {
     return !actor.has_exited()        ? "killed"
            : standing.exit_status > 0 ? fmt::format("exited {}", standing.exit_status)
                                       : "exited";
-  const int64_t age_ns = wire::clock_ns(CLOCK_REALTIME) - actor.now_ns();
+  // By its collector's heartbeat, which follows a clock that is stepped.
+  const int64_t age_ns = wire::clock_ns(CLOCK_REALTIME) - actor.common_ns(actor.process->until_ns);
   if (age_ns > kOldNewsNs) return "unknown for " + writers::human_duration(age_ns);
   if (standing.exit_stage != wire::ExitStage::none) return "exiting";
   if (call != nullptr && actor.since(call->since_ns) >= kAWhileNs)

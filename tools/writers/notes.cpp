@@ -24,7 +24,7 @@ std::string_view explain(store::LossCause cause) {
     case store::LossCause::collector_failed:
       return "a collector died holding them, or the ring was damaged";
     case store::LossCause::disk:
-      return "the disk was full or could not be written";
+      return "the disk was full or could not be written, or the files were deleted";
     case store::LossCause::rotated:
       return "they were the oldest when the trace reached GPUTAP_MAX_SIZE";
     default:

@@ -1,0 +1,43 @@
+import json
+import re
+import unittest
+from pathlib import Path
+
+from jobs import BUILD, Job
+
+MEBIBYTE = 1 << 20
+BOUND = 8 * MEBIBYTE
+
+
+def resident_bytes(pid):
+    """Without the ring and the programs' own files."""
+    return int(re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
+class Endurance(unittest.TestCase):
+    def test_a_hundred_million_launches_with_rotation(self):
+        story = ["replay", "sync", *["paced=10000000", "wait"] * 10, "replay", "sync"]
+        with Job(BUILD / "programs/steps", *story, GPUTAP_MAX_SIZE=str(BOUND)) as job:
+            memory = []
+            for _ in range(10):
+                self.assertEqual("waiting\n", job.process.stdout.readline())
+                self.assertEqual(0, job.gputap("top").returncode)
+                collector = json.loads(next(job.trace.glob("*.state")).read_text())["pid"]
+                memory.append((resident_bytes(job.process.pid), resident_bytes(collector)))
+                self.assertLessEqual(sum(path.stat().st_size for path in job.trace.glob("*/*.seg")), BOUND)
+                print(file=job.process.stdin, flush=True)
+            self.assertEqual(0, job.process.wait())
+            report = json.loads(job.gputap("report", "--json").stdout)
+            last = json.loads(job.gputap("export", "--format=jsonl").stdout.rsplit("\n", 2)[1])
+
+        of_job, of_collector = zip(*memory)
+        print(f"\nMiB after each ten million: the job {min(of_job) / MEBIBYTE:.1f} to {max(of_job) / MEBIBYTE:.1f}, ", end="")
+        print(f"the collector {min(of_collector) / MEBIBYTE:.1f} to {max(of_collector) / MEBIBYTE:.1f}")
+        self.assertLess(max(of_job) - of_job[0], MEBIBYTE / 4)
+        self.assertLess(max(of_collector) - of_collector[0], 4 * MEBIBYTE)
+        self.assertIn("rotated", [loss["cause"] for loss in report["losses"]])
+        self.assertEqual(["work", "captured"], [row["kernel"] for row in report["kernels"]])
+        # The one that was captured, and the two replays, count as launches.
+        self.assertEqual(100_000_003, report["launches"] + report["lost"]["launches"])
+        self.assertEqual("cuStreamSynchronize", last["call"])
+        self.assertIn("steps.cpp", last["site"]["file"])

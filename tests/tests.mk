@@ -63,11 +63,12 @@ format:
 	@scripts/lint --fix
 
 demo-files: $(PRODUCTS) $(SIM)
-bench-files: $(PRODUCTS) $(SIM) $(addprefix $(BUILD)/bench/,launch_cost sustained replay_cost long_job large_job liball_reduces.so)
-test-files: $(BUILD)/tests demo-files bench-files $(PROGRAMS) $(PLUGINS) $(BUILD)/programs/static_runtime \
+bench-files: demo-files $(BUILD)/programs/steps $(addprefix $(BUILD)/bench/,launch_cost thread_cost start_cost sustained \
+  replay_cost replayed_launches long_job large_job liball_reduces.so libempty.so)
+test-files: $(BUILD)/tests demo-files $(PROGRAMS) $(PLUGINS) $(BUILD)/programs/static_runtime \
   $(BUILD)/sim/before-12.3/libcuda.so.1
 
-$(call objects,tests/sim/*.cpp tests/sim/*/*.cpp tests/plugins/*.cpp tests/bench/all_reduces.cpp): TARGET_FLAGS := -fPIC
+$(call objects,tests/sim/*.cpp tests/sim/*/*.cpp tests/plugins/*.cpp tests/bench/all_reduces.cpp tests/bench/slow_launch.cpp): TARGET_FLAGS := -fPIC
 $(filter-out %/frame_rules_test.o,$(TEST_OBJECTS)): CXXFLAGS += -O0
 $(BUILD)/obj/tests/programs/call_sites.o: CXXFLAGS += -g
 # These use every call that the shim hooks.
@@ -99,7 +100,14 @@ $(BUILD)/programs/train_job: private LIBS = $(NCCL_LIB)
 $(BUILD)/programs/nccl_script: private LIBS = $(NEWEST_NCCL_HOME)/lib/libnccl.so.2
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(SIM_DRIVER)
-	$(STEP) $(LINK) $^ -o $@ -Wl,--as-needed $(NCCL_LIB) -ldl
+	$(STEP) $(LINK) $(LIBS) $^ -o $@ -Wl,--as-needed $(NCCL_LIB) -ldl $(LATER_LIBS)
+$(BUILD)/bench/launch_cost: private LATER_LIBS := -llttng-ust
+$(BUILD)/bench/replayed_launches: private LIBS = -Wl,--no-as-needed,-rpath,'$$ORIGIN' $(BUILD)/bench/libslow_launch.so
+$(BUILD)/bench/replayed_launches: | $(BUILD)/bench/libslow_launch.so
+$(BUILD)/bench/libslow_launch.so: $(BUILD)/obj/tests/bench/slow_launch.o
+	$(STEP) $(LINK) -shared $^ -o $@ -Wl,-soname,$(@F)
+$(BUILD)/bench/libempty.so:
+	$(STEP) $(CXX) -shared -x c /dev/null -o $@ -Wl,--as-needed
 $(BUILD)/bench/large_job: $(BUILD)/obj/tests/bench/large_job.o $(BUILD)/obj/tests/support/fleet.o $(STORE_OBJECTS)
 	$(STEP) $(LINK) $^ -o $@ $(STORE_LIBS)
 $(BUILD)/bench/liball_reduces.so: $(BUILD)/obj/tests/bench/all_reduces.o $(SIM_DRIVER)
@@ -121,3 +129,5 @@ $(BUILD)/programs/static_runtime: tests/programs/static_runtime.cu
 
 $(BUILD)/tests: $(TEST_OBJECTS) $(TESTED_OBJECTS)
 	$(STEP) $(LINK) $^ -o $@ $(TOOL_LIBS) $(COLLECTOR_LIBS)
+
+include tests/checked.mk

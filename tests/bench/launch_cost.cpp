@@ -1,71 +1,20 @@
-// What the shim adds to a launch that does nothing, and to a valid tensor map's encoding, beside the least that any
-// recorder could add: two reads of the time-stamp counter and one 64-byte store into a ring that another process
-// drains. Run under the shim. x86-64 only.
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <unistd.h>
-#include <x86intrin.h>
-
-#include <array>
-#include <atomic>
-#include <chrono>
-#include <csignal>
+// What the shim adds to a launch that does nothing, and to a valid tensor map's encoding, beside the floor and beside
+// one LTTng-UST event. Run under the shim. Prints a line for each method: its nanoseconds, and its name.
 #include <functional>
-#include <string>
-#include <thread>
-#include <vector>
 
-#include "tests/bench/batches.h"
-#include "tests/programs/gpu.h"
+#define LTTNG_UST_TRACEPOINT_CREATE_PROBES
+#define LTTNG_UST_TRACEPOINT_DEFINE
+#include "tests/bench/floor.h"
+#include "tests/bench/lttng_event.h"
 
 namespace {
 
-using namespace std::chrono_literals;
-using Kernels = std::array<CUfunction, 64>;  // launched in turn, as a model's layers are
-using Launch = decltype(&cuLaunchKernel);
 using Encode = decltype(&cuTensorMapEncodeTiled);
 
-struct FloorRing {
-  static constexpr size_t kRecords = (4U << 20) / 64;
-  alignas(64) std::atomic<uint64_t> published;
-  alignas(64) std::array<std::array<uint64_t, 8>, kRecords> records;
-};
-
-Launch bare = nullptr;
-FloorRing* floor_ring = nullptr;
-
-[[gnu::noinline]] CUresult floor_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                                        CUstream stream, void** parameters, void** extra) {
-  const uint64_t start = __rdtsc();
-  const CUresult result =
-      bare(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters, extra);
-  const uint64_t next = floor_ring->published.load(std::memory_order_relaxed);
-  floor_ring->records[next % FloorRing::kRecords] = {start,
-                                                     __rdtsc(),
-                                                     reinterpret_cast<uintptr_t>(function),
-                                                     reinterpret_cast<uintptr_t>(stream),
-                                                     grid_x,
-                                                     block_x,
-                                                     shared_bytes,
-                                                     result};
-  floor_ring->published.store(next + 1, std::memory_order_release);
+[[gnu::noinline]] CUresult lttng_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
+  const CUresult result = bare(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters, extra);
+  lttng_ust_tracepoint(bench, launch, function, stream, grid_x, block_x, shared_bytes, result);
   return result;
-}
-
-[[noreturn]] void drain_floor_ring() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (uint64_t next = 0;; std::this_thread::sleep_for(1ms)) {
-    for (const uint64_t end = floor_ring->published.load(std::memory_order_acquire); next < end; ++next) {
-      asm volatile("" : : "r"(floor_ring->records[next % FloorRing::kRecords][0]));
-    }
-  }
-}
-
-double time_launches(Launch launch, const Kernels& kernels) {
-  return time_batch([&, launch](int call) {
-    launch(kernels[call % kernels.size()], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
-  });
 }
 
 // Attention's, as CUTLASS makes it, over a batch that changes.
@@ -94,18 +43,11 @@ Function resolve(const char* name) {
 }  // namespace
 
 int main() {
-  floor_ring = static_cast<FloorRing*>(
-      mmap(nullptr, sizeof(FloorRing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
-  if (fork() == 0) drain_floor_ring();
+start_floor();
   use_device(0);
-  Kernels kernels{};
-  for (size_t index = 0; index < kernels.size(); ++index) kernels[index] = load_kernel(std::to_string(index).c_str());
-
-  bare = bare_driver_function<Launch>("cuLaunchKernel");
+  const Kernels kernels = load_kernels();
   EXPECT(cuLaunchKernel != bare);
-  const auto launching = [&](Launch launch) {
-    return [&, launch] { return time_launches(launch, kernels) - time_launches(bare, kernels); };
-  };
+  const auto launching = [&](Launch launch) { return [&, launch] { return added_to_launches(launch, kernels); }; };
   const auto encoding = [](uint32_t rank, int type, uint32_t inner) {
     const auto traced = resolve<Encode>("cuTensorMapEncodeTiled");
     const auto untraced = bare_driver_function<Encode>("cuTensorMapEncodeTiled");
@@ -113,7 +55,7 @@ int main() {
     return [=] { return time_encodes(traced, rank, dtype, inner) - time_encodes(untraced, rank, dtype, inner); };
   };
   constexpr int kPadded4Bit = 14;  // whose maps the shim also remembers, for cuTensorMapReplaceAddress
-  const std::vector<std::pair<const char*, std::function<double()>>> methods{
+  std::vector<std::pair<const char*, std::function<double()>>> methods{
       {"the floor", launching(floor_launch)},
       {"a launch, through cuGetProcAddress", launching(resolve<Launch>("cuLaunchKernel"))},
       {"a launch, through the export", launching(cuLaunchKernel)},
@@ -121,12 +63,9 @@ int main() {
       {"a valid encode, rank 5", encoding(5, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 64)},
       {"a valid encode, rank 3, padded FP4", encoding(3, kPadded4Bit, 128)}};
 
+  if (lttng_ust_tracepoint_enabled(bench, launch)) methods.emplace_back("one LTTng-UST event", launching(lttng_launch));
+
   const std::vector<double> added_ns =
       medians_of_turns(methods.size(), [&](size_t method) { return methods[method].second(); });
-  for (size_t method = 0; method < methods.size(); ++method) {
-    printf("  %-34s %6.1f ns  %5.2fx the floor\n", methods[method].first, added_ns[method],
-           added_ns[method] / added_ns[0]);
-  }
-  printf("  (medians of %d batches of %d; gputap saw %d launches)\n", kRounds, kBatchCalls,
-         2 * (kWarmUpRounds + kRounds) * kBatchCalls);
+  for (size_t method = 0; method < methods.size(); ++method) printf("%.2f %s\n", added_ns[method], methods[method].first);
 }

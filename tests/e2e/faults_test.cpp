@@ -45,7 +45,7 @@ void check_unharmed(Job& job) {
 }
 
 std::unique_ptr<Job> start_hostile_collector(const Sandbox& box) {
-  auto collector = box.start(kHostile + std::string("; export HOSTILE; ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 LD_PRELOAD=$BEFORE exec gputap-collector -o trace"));
+  auto collector = box.start(kHostile + std::string("; export HOSTILE; LD_PRELOAD=$BEFORE exec gputap-collector -o trace"));
   wait_until("it is elected", [&] { return box.shm_files().size() == 1; });
   return collector;
 }

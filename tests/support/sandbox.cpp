@@ -23,8 +23,8 @@ constexpr auto kDeadline = 60s;
 constexpr const char* kPrelude = R"sh(
   unset LD_PRELOAD RANK "${!GPUTAP_@}" "${!SLURM_@}" "${!NCCL_@}" "${!SIM_@}" CUDA_VISIBLE_DEVICES
   export ROOT=$SANDBOX/.bin/checkout
-  export BUILD=$ROOT/build PY=$ROOT/tests/python PYTHONPATH=$ROOT/.deps/nvtx:$ROOT/tests/python
-  export SHIM=$BUILD/lib/libgputap.so GPUTAP_OUT=$PWD/trace LC_ALL=C SIM_VIOLATIONS=$SANDBOX/.bin/violations
+  export BUILD=$ROOT/$BUILD_NAME PY=$ROOT/tests/python PYTHONPATH=$ROOT/.deps/nvtx:$ROOT/tests/python
+  export SHIM=${TESTED_SHIM:-$BUILD/lib/libgputap.so} GPUTAP_OUT=$PWD/trace LC_ALL=C SIM_VIOLATIONS=$SANDBOX/.bin/violations
   export PATH=$BUILD/bin:$BUILD/programs:$PWD/.bin:$PATH
 )sh";
 
@@ -62,7 +62,7 @@ Job::Job(const fs::path& directory, const std::string& command) : command_(comma
   const auto in = make_pipe();
   const auto out = make_pipe();
   const auto err = make_pipe();
-  const std::string script = "SANDBOX='" + directory.native() + "'" + kPrelude + command;
+  const std::string script = "SANDBOX='" + directory.native() + "' BUILD_NAME=" + build_directory().filename().native() + kPrelude + command;
   pid_ = fork();
   if (pid_ == 0) {
     setsid();

@@ -1,0 +1,53 @@
+"""The medians of five runs of launch_cost, in a session of LTTng's own daemons where those are installed.
+
+usage: launch_costs.py FOLDER COMMAND...
+"""
+
+import os
+import signal
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import contextmanager
+from pathlib import Path
+
+RUNS = 5
+LTTNG = Path(".deps/lttng/usr").resolve()
+folder, command = Path(sys.argv[1]), sys.argv[2:]
+# As root the daemon would serve the whole machine. In a namespace with no mapping, it is nobody's.
+AS_A_USER = ["unshare", "--user"] if os.geteuid() == 0 else []
+
+
+@contextmanager
+def lttng_session():
+    if not LTTNG.exists():
+        yield print("  LTTng is not installed")
+        return
+    folder.mkdir()
+    os.environ["LTTNG_HOME"] = str(folder)
+    consumer = next(LTTNG.glob("lib/*/lttng/libexec/lttng-consumerd"))
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+    daemon = [LTTNG / "bin/lttng-sessiond", "--sig-parent", "--quiet", "--no-kernel", f"--consumerd64-path={consumer}"]
+    with subprocess.Popen([*AS_A_USER, *daemon]) as running:
+        try:
+            if not signal.sigtimedwait({signal.SIGUSR1}, 30):
+                raise SystemExit("lttng-sessiond did not start")
+            # A snapshot session keeps its events in memory, which is LTTng's cheapest way.
+            for step in (["create", "bench", "--snapshot"], ["enable-event", "--userspace", "bench:launch"], ["start"]):
+                subprocess.run([*AS_A_USER, LTTNG / "bin/lttng", "--no-sessiond", "--quiet", *step], check=True)
+            yield
+        finally:
+            running.terminate()
+
+
+samples = defaultdict(list)
+with lttng_session():
+    for _ in range(RUNS):
+        rows = [line.split(" ", 1) for line in subprocess.check_output([*AS_A_USER, *command], text=True).splitlines()]
+        for ns, name in rows:
+            samples[name].append((float(ns), float(ns) / float(rows[0][0])))
+for name, runs in samples.items():
+    nanoseconds, ratios = zip(*runs)
+    spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
+    print(f"  {name:36} {statistics.median(nanoseconds):6.1f} ns  {statistics.median(ratios):5.2f}x the floor {spread}")

@@ -1,0 +1,40 @@
+// Each part is a letter and a payload: d for definitions, r for records, or s for the standing that ends a process.
+// Checksums are put right, since no mutation would get past them.
+#include "collector/store/directory.h"
+#include "collector/store/segment.h"
+#include "shim/wire/hash.h"
+#include "tests/checked/fuzzing.h"
+#include "tools/hangs/positions.h"
+#include "tools/readers/trace_reader.h"
+
+using namespace gputap;
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) try {
+  static store::BlockCompressor compressor;
+  const std::filesystem::path trace = scratch_folder();
+  store::create_trace(trace);
+  int process = 0;
+  std::string segment;
+  const auto end_process = [&](std::string standing) {
+    const std::filesystem::path folder = trace / (std::to_string(++process) + ".process");
+    store::make_directories(folder);
+    write_input(store::segment_path(folder, 0), std::exchange(segment, ""));
+    const uint64_t checksum = wire::hash_text(standing);
+    write_input(folder / "standing", standing.append(reinterpret_cast<const char*>(&checksum), sizeof checksum));
+  };
+  for (const std::string_view part : parts_of({data, size})) {
+    if (part.starts_with('s') && process < 8) {
+      end_process(std::string(part.substr(1)));
+    } else if (part.starts_with('d') || part.starts_with('r')) {
+      segment += compressor.pack({.kind = part[0] == 'd' ? store::BlockKind::definitions : store::BlockKind::records}, part.substr(1));
+    } else {
+      segment += part;
+    }
+  }
+  end_process("");
+  hangs::positions_text(readers::read_traces({trace}, readers::Depth::standings), 80, 8);
+  report_on(readers::read_traces({trace}));
+  return 0;
+} catch (const store::TraceError&) {
+  return 0;
+}

@@ -1,0 +1,48 @@
+// What the fuzzers share. Each feeds its input to all that a user's command would, and only a TraceError may come out.
+#pragma once
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <string_view>
+#include <vector>
+
+#include "tools/analysis/summary.h"
+#include "tools/writers/exports.h"
+#include "tools/writers/report_json.h"
+#include "tools/writers/report_text.h"
+
+// Emptied at each call, and removed at the end.
+inline std::filesystem::path scratch_folder() {
+  static const struct Folder {
+    std::filesystem::path path = "/dev/shm/fuzz-of-gputap." + std::to_string(getpid());
+    ~Folder() { std::filesystem::remove_all(path); }
+  } folder;
+  std::filesystem::remove_all(folder.path);
+  std::filesystem::create_directory(folder.path);
+  return folder.path;
+}
+
+inline std::filesystem::path write_input(const std::filesystem::path& path, std::string_view bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+// Split at "|||".
+inline std::vector<std::string_view> parts_of(std::string_view input) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; (end = input.find("|||")) != std::string_view::npos; input.remove_prefix(end + 3)) parts.push_back(input.substr(0, end));
+  parts.push_back(input);
+  return parts;
+}
+
+inline void report_on(const gputap::model::Trace& trace) {
+  using namespace gputap;
+  const analysis::Summary summary = analysis::summarise(trace);
+  const writers::Output nowhere("/dev/null");
+  nowhere.write(writers::report_text(trace, summary, {}) + writers::diagnosis_text(trace, summary, {}));
+  writers::write_report_json(trace, summary, {}, nowhere);
+  writers::write_jsonl(trace, nowhere);
+  writers::write_perfetto(trace, nowhere);
+}

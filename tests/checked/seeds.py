@@ -1,0 +1,71 @@
+"""Gives the fuzzers inputs that reach deep: what simulated jobs really write.
+
+usage: seeds.py CORPUS
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests/python"))
+from tma_logs import cutlass, prefixed  # noqa: E402
+
+# As in shim/wire/ring.h.
+FIXED_BYTES, SLOT_BYTES, STATE_BYTES, CHUNK_BYTES = 15232 + 256 * 32, 128, 64, 8192
+JOBS = {
+    "steps": ([ROOT / "build/programs/steps", "launch=3", "sync", "replay"], {}),
+    "fault": ([sys.executable, ROOT / "tests/python/ncu_715.py"], {}),
+    "ranks": ([sys.executable, ROOT / "tests/python/seeded_job.py", "3", "exit"], {"SIM_ROCM": "7", "GPUTAP_TIMING": "events"}),
+}
+corpus = Path(sys.argv[1])
+
+
+def add(parser, name, data):
+    (corpus / parser).mkdir(parents=True, exist_ok=True)
+    (corpus / parser / name).write_bytes(data)
+
+
+def used_chunks(ring):
+    count = (len(ring) - FIXED_BYTES) // (SLOT_BYTES + STATE_BYTES + CHUNK_BYTES)
+    states = FIXED_BYTES + count * SLOT_BYTES
+    for index in range(count):
+        used = int.from_bytes(ring[states + index * STATE_BYTES :][:2], "little") & 0x7FFF
+        if used > 0:
+            yield ring[states + count * STATE_BYTES + index * CHUNK_BYTES :][:used]
+
+
+def seed_from(name, command, variables, folder):
+    """The inputs of fuzz_ring and fuzz_trace are parts, with `|||` between them."""
+    variables = {**variables, "GPUTAP_OUT": f"{folder}/trace", "GPUTAP_COLLECTOR": "external", "GPUTAP_HANG_TIMEOUT": "0.01", "SIM_MEETINGS": "meetings"}
+    traced = [ROOT / "tests/sim/run", "env", f"LD_PRELOAD={ROOT}/build/lib/libgputap.so", *command]
+    subprocess.run(traced, cwd=folder, env=os.environ | variables, capture_output=True, check=False)
+    rings = [path.read_bytes() for path in Path("/dev/shm").glob("gputap*.ring") if os.access(path, os.R_OK)]
+    for number, ring in enumerate(ring for ring in rings if folder.encode() in ring[:FIXED_BYTES]):
+        add("ring", f"{name}{number}", b"|||".join([ring[FIXED_BYTES:][:SLOT_BYTES], *list(used_chunks(ring))[:4]]))
+    subprocess.run([ROOT / "build/bin/gputap-collector", "--once", "-o", f"{folder}/trace"], check=True)
+    parts = []
+    for process in sorted(Path(folder).glob("trace/*.process")):
+        parts += [payload for segment in process.glob("*.seg") for payload in payloads(segment.read_bytes())]
+        parts.append(b"s" + (process / "standing").read_bytes()[:-8])
+    add("trace", name, b"|||".join(parts))
+
+
+def payloads(segment):
+    for block in re.finditer(b"GTBK", segment):
+        header = segment[block.start() :][:80]
+        stored = segment[block.start() + 80 :][: int.from_bytes(header[4:8], "little")]
+        yield (b"d" if header[16] == 1 else b"r") + subprocess.check_output(["zstd", "-dc"], input=stored)
+
+
+for name, (command, variables) in JOBS.items():
+    with tempfile.TemporaryDirectory() as folder:
+        seed_from(name, command, variables, str(Path(folder).resolve()))
+log = prefixed("(Worker pid=4000) ", cutlass(code=700)) + cutlass(code=1)
+for encoding in ("utf-8", "utf-16"):
+    add("log", encoding, log.encode(encoding))
+for fixture in (ROOT / "tests/fixtures").glob("*.json"):
+    add("profile", fixture.name, fixture.read_bytes())

@@ -206,7 +206,9 @@ std::vector<store::Record> Drainer::open_calls() const {
   for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count)) {
     for (const wire::CallSlot* slot : {&thread.library, &thread.driver}) {
       std::optional call = open_call(thread, *slot, clock_);
-      if (call && call->time_ns >= clock_.origin_ns() - wire::kNsPerSecond && slot->since.load() <= clock_.now() + kFarFutureTicks) calls.push_back(std::move(*call));
+      if (call && call->time_ns >= clock_.origin_ns() - wire::kNsPerSecond &&
+          slot->since.load() <= clock_.now() + kFarFutureTicks)
+        calls.push_back(std::move(*call));
     }
   }
   return calls;
@@ -219,7 +221,8 @@ int64_t Drainer::finish(bool saw_writer_alive) {
       std::max(header.until_ns, saw_writer_alive ? now_ns : std::min(now_ns, ring_.header->alive_ns.load()));
   store::Counts emitted = believable(ring_.dropped(), clock_);
   for (const wire::ThreadSlot& thread : std::span(ring_.threads, ring_.chunk_count))
-    store::add(emitted, believable({thread.published[0].load(), thread.published[1].load(), thread.published[2].load()}, clock_));
+    store::add(emitted, believable({thread.published[0].load(), thread.published[1].load(), thread.published[2].load()},
+                                   clock_));
   for (const store::Record& unfinished : open_calls()) {
     header.until_ns = std::max(header.until_ns, unfinished.time_ns);
     encoder_.add(unfinished);

@@ -49,7 +49,8 @@ class Pacer {
 void check_intact(const RingFile& ring) {
   if (ring.view().header->magic.load() == wire::kRingMagic) return;
   ring.remove();
-  throw store::TraceError("the ring of process " + std::to_string(ring.process().pid) + " was overwritten, and has been removed");
+  throw store::TraceError("the ring of process " + std::to_string(ring.process().pid) +
+                          " was overwritten, and has been removed");
 }
 
 void make_pass(const RingFile& ring, Drainer& drainer, StoreThread& storing, bool writer_alive) {

@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 60
 FUZZERS ?= ring trace log profile
 
 SANITIZE := -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
-CLANG_FLAGS = -isystem .deps/rapidjson-for-clang -D_GLIBCXX_USE_DEPRECATED=0 $(PROJECT_FLAGS) -w $(CPPFLAGS)
+CLANG_FLAGS = -isystem .deps/rapidjson-for-clang -D_GLIBCXX_USE_DEPRECATED=0 $(filter-out -DFMT_HEADER_ONLY,$(PROJECT_FLAGS)) -w $(CPPFLAGS)
 checked = $(patsubst $(BUILD)/%,$(CHECKED)/%,$(1))
 # They are not the product, so the ordinary ones serve.
 SHARED_FOLDERS := $(addprefix $(CHECKED)/,sim programs plugins bench)
@@ -31,9 +31,9 @@ fuzz-files: demo-files $(BUILD)/programs/steps $(FUZZERS:%=$(CHECKED)/fuzz_%)
 $(SHARED_FOLDERS):
 	$(STEP) ln -sfn ../$(notdir $(BUILD))/$(@F) $@
 
-$(CHECKED)/obj/%.o: %.cpp Makefile
+$(CHECKED)/obj/%.o: %.cpp
 	$(STEP) $(CLANG) $(CLANG_FLAGS) $(SANITIZE) $(if $(filter tools/commands/% tools/doctor/%,$<),,-fsanitize=fuzzer-no-link) -MMD -MP -c $< -o $@
-CHECKED_LINK = $(CLANG) $(SANITIZE) -pthread $^ -o $@ $(TOOL_LIBS) $(filter-out -static-%,$(COLLECTOR_LIBS))
+CHECKED_LINK = $(CLANG) $(SANITIZE) -pthread $^ -o $@ -lfmt $(TOOL_LIBS) $(filter-out -static-%,$(COLLECTOR_LIBS))
 
 $(CHECKED)/bin/gputap: $(call checked,$(TOOL_OBJECTS) $(STORE_OBJECTS))
 	$(STEP) $(CHECKED_LINK)
@@ -55,7 +55,7 @@ $(CHECKED)/address/lib/libgputap.so:
 
 # ThreadSanitizer sees one process, so this has both ends of a ring.
 $(CHECKED)/ring_race: tests/checked/ring_race.cpp shim/process/writer.cpp collector/drainer.cpp collector/translate.cpp $(STORE_OBJECTS) $(wildcard shim/wire/*.h)
-	$(STEP) $(CLANG) $(CLANG_FLAGS) -O1 -gline-tables-only -fsanitize=thread $(filter-out %.h,$^) -o $@ -lzstd
+	$(STEP) $(CLANG) $(CLANG_FLAGS) -O1 -gline-tables-only -fsanitize=thread $(filter-out %.h,$^) -o $@ -lfmt -lzstd
 
 ifneq ($(filter sanitize-files fuzz-files $(CHECKED)/%,$(MAKECMDGOALS)),)
 -include $(shell find $(CHECKED)/obj -name '*.d' 2>/dev/null)

@@ -41,7 +41,7 @@ test-long:
 
 test-browser:
 	@scripts/setup browser
-	@$(MAKE) bench-files
+	@$(MAKE) demo-files $(BUILD)/bench/long_job
 	@PYTHONPATH=.deps/playwright python3 -m unittest discover --start-directory tests/browser
 
 # Builds and installs nothing, so that it runs where there is no compiler or network.

@@ -28,7 +28,11 @@ def mebibytes(proc):
 def measure(title, processes, *command):
     with ExitStack() as stack:
         for _ in range(processes):
-            stack.callback(stack.enter_context(subprocess.Popen([*traced, *command], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)).kill)
+            stack.callback(
+                stack.enter_context(
+                    subprocess.Popen([*traced, *command], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+                ).kill
+            )
         time.sleep(4)
         proc = Path(f"/proc/{json.loads(next(trace.glob('*.state')).read_text())['pid']}")
         before, peak = cpu_seconds(proc), 0

@@ -28,8 +28,9 @@ inline Launch bare = nullptr;
 inline FloorRing* floor_ring = nullptr;
 
 [[gnu::noinline]] inline CUresult floor_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                                        CUstream stream, void** parameters, void** extra) {
+                                               unsigned block_x, unsigned block_y, unsigned block_z,
+                                               unsigned shared_bytes, CUstream stream, void** parameters,
+                                               void** extra) {
   const uint64_t start = __rdtsc();
   const CUresult result =
       bare(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters, extra);
@@ -48,7 +49,8 @@ inline FloorRing* floor_ring = nullptr;
 
 inline void start_floor() {
   bare = bare_driver_function<Launch>("cuLaunchKernel");
-  floor_ring = static_cast<FloorRing*>(mmap(nullptr, sizeof(FloorRing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
+  floor_ring = static_cast<FloorRing*>(
+      mmap(nullptr, sizeof(FloorRing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
   if (fork() != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (uint64_t next = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
@@ -67,7 +69,8 @@ inline Kernels load_kernels() {
 // Over a batch of bare calls.
 inline double added_to_launches(Launch launch, const Kernels& kernels) {
   const auto time_of = [&](Launch each) {
-    return time_batch([&, each](int call) { each(kernels[call % kernels.size()], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr); });
+    return time_batch(
+        [&, each](int call) { each(kernels[call % kernels.size()], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr); });
   };
   return time_of(launch) - time_of(bare);
 }

@@ -11,8 +11,11 @@ namespace {
 
 using Encode = decltype(&cuTensorMapEncodeTiled);
 
-[[gnu::noinline]] CUresult lttng_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
-  const CUresult result = bare(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters, extra);
+[[gnu::noinline]] CUresult lttng_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                                        CUstream stream, void** parameters, void** extra) {
+  const CUresult result =
+      bare(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters, extra);
   lttng_ust_tracepoint(bench, launch, function, stream, grid_x, block_x, shared_bytes, result);
   return result;
 }
@@ -43,7 +46,7 @@ Function resolve(const char* name) {
 }  // namespace
 
 int main() {
-start_floor();
+  start_floor();
   use_device(0);
   const Kernels kernels = load_kernels();
   EXPECT(cuLaunchKernel != bare);
@@ -67,5 +70,6 @@ start_floor();
 
   const std::vector<double> added_ns =
       medians_of_turns(methods.size(), [&](size_t method) { return methods[method].second(); });
-  for (size_t method = 0; method < methods.size(); ++method) printf("%.2f %s\n", added_ns[method], methods[method].first);
+  for (size_t method = 0; method < methods.size(); ++method)
+    printf("%.2f %s\n", added_ns[method], methods[method].first);
 }

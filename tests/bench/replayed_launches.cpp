@@ -33,6 +33,7 @@ int main() {
     }
     Clock::time_point end = Clock::now() + std::chrono::nanoseconds(end_ns - start_ns);
     void* parameter = &end;
-    cuLaunchKernel(kernel, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6], reinterpret_cast<CUstream>(stream), &parameter, nullptr);
+    cuLaunchKernel(kernel, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6],
+                   reinterpret_cast<CUstream>(stream), &parameter, nullptr);
   }
 }

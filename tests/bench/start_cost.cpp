@@ -1,4 +1,5 @@
-// How long a program that uses no GPU takes from its spawn to its end, with the shim preloaded and with an empty library.
+// How long a program that uses no GPU takes from its spawn to its end, with the shim preloaded and with an empty
+// library.
 //   usage: start_cost EMPTY_LIBRARY SHIM
 #include <spawn.h>
 #include <sys/wait.h>
@@ -25,5 +26,6 @@ int main(int count, char** arguments) {
     }
     return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / kSpawns;
   });
-  printf("  an empty library  %5.0f us\n  the shim          %5.0f us  %.2fx\n", medians[0], medians[1], medians[1] / medians[0]);
+  printf("  an empty library  %5.0f us\n  the shim          %5.0f us  %.2fx\n", medians[0], medians[1],
+         medians[1] / medians[0]);
 }

@@ -17,7 +17,8 @@ double thread_ns() {
 
 [[gnu::noinline]] double cpu_ns_of(Launch launch, const Kernels& kernels) {
   const double start = thread_ns();
-  for (int call = 0; call < kCalls; ++call) launch(kernels[call % kernels.size()], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
+  for (int call = 0; call < kCalls; ++call)
+    launch(kernels[call % kernels.size()], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
   return (thread_ns() - start) / kCalls;
 }
 
@@ -46,7 +47,8 @@ int main() {
     turn.arrive_and_wait();
     return std::accumulate(added_ns.begin(), added_ns.end(), 0.0) / static_cast<double>(launching);
   });
-  printf("  one thread     %6.1f ns\n  eight threads  %6.1f ns  %.2fx\n", medians[0], medians[1], medians[1] / medians[0]);
+  printf("  one thread     %6.1f ns\n  eight threads  %6.1f ns  %.2fx\n", medians[0], medians[1],
+         medians[1] / medians[0]);
   EXPECT(fflush(stdout) == 0);
   _exit(0);
 }

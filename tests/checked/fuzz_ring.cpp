@@ -16,7 +16,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const std::vector<std::string_view> parts = parts_of({data, size});
   parts[0].copy(reinterpret_cast<char*>(ring.threads), sizeof(wire::ThreadSlot));
   for (size_t chunk = 0; chunk < kChunks && chunk + 1 < parts.size(); ++chunk) {
-    ring.states[chunk].word = (chunk + 1) << wire::ChunkState::kSerialShift | parts[chunk + 1].copy(reinterpret_cast<char*>(ring.chunk(chunk)), wire::kChunkBytes);
+    ring.states[chunk].word = (chunk + 1) << wire::ChunkState::kSerialShift |
+                              parts[chunk + 1].copy(reinterpret_cast<char*>(ring.chunk(chunk)), wire::kChunkBytes);
   }
 
   const store::ProcessInfo process{.host = "host", .timing = size % wire::kTimingModes.size()};

@@ -26,7 +26,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) try {
     if (part.starts_with('s') && process < 8) {
       end_process(std::string(part.substr(1)));
     } else if (part.starts_with('d') || part.starts_with('r')) {
-      segment += compressor.pack({.kind = part[0] == 'd' ? store::BlockKind::definitions : store::BlockKind::records}, part.substr(1));
+      segment += compressor.pack({.kind = part[0] == 'd' ? store::BlockKind::definitions : store::BlockKind::records},
+                                 part.substr(1));
     } else {
       segment += part;
     }

@@ -32,7 +32,8 @@ inline std::filesystem::path write_input(const std::filesystem::path& path, std:
 // Split at "|||".
 inline std::vector<std::string_view> parts_of(std::string_view input) {
   std::vector<std::string_view> parts;
-  for (size_t end = 0; (end = input.find("|||")) != std::string_view::npos; input.remove_prefix(end + 3)) parts.push_back(input.substr(0, end));
+  for (size_t end = 0; (end = input.find("|||")) != std::string_view::npos; input.remove_prefix(end + 3))
+    parts.push_back(input.substr(0, end));
   parts.push_back(input);
   return parts;
 }

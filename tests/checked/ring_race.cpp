@@ -30,7 +30,8 @@ void launch_some(uint32_t count) {
   for (uint32_t number = 1; number <= count && shim::writer.ready(); ++number) {
     const uint64_t time = shim::now();
     shim::show_call(shim::writer.slot().driver, wire::Api::cuLaunchKernel_hook, time, 0, 0);
-    const wire::Launch launch{{.kind = wire::Kind::launch, .size = sizeof launch, .time = time}, time, 0, 0, {number, number, number}};
+    const wire::Launch launch{
+        {.kind = wire::Kind::launch, .size = sizeof launch, .time = time}, time, 0, 0, {number, number, number}};
     if (auto* place = number % 2 == 0 ? shim::writer.reserve<wire::Launch>() : nullptr) {
       *place = launch;
       shim::writer.commit(sizeof launch, wire::kLaunches);

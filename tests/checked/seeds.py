@@ -3,6 +3,8 @@
 usage: seeds.py CORPUS
 """
 
+import gzip
+import json
 import os
 import re
 import subprocess
@@ -12,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests/python"))
+from profiles import training  # noqa: E402
 from tma_logs import cutlass, prefixed  # noqa: E402
 
 # As in shim/wire/ring.h.
@@ -19,7 +22,10 @@ FIXED_BYTES, SLOT_BYTES, STATE_BYTES, CHUNK_BYTES = 15232 + 256 * 32, 128, 64, 8
 JOBS = {
     "steps": ([ROOT / "build/programs/steps", "launch=3", "sync", "replay"], {}),
     "fault": ([sys.executable, ROOT / "tests/python/ncu_715.py"], {}),
-    "ranks": ([sys.executable, ROOT / "tests/python/seeded_job.py", "3", "exit"], {"SIM_ROCM": "7", "GPUTAP_TIMING": "events"}),
+    "ranks": (
+        [sys.executable, ROOT / "tests/python/seeded_job.py", "3", "exit"],
+        {"SIM_ROCM": "7", "GPUTAP_TIMING": "events"},
+    ),
 }
 corpus = Path(sys.argv[1])
 
@@ -40,7 +46,13 @@ def used_chunks(ring):
 
 def seed_from(name, command, variables, folder):
     """The inputs of fuzz_ring and fuzz_trace are parts, with `|||` between them."""
-    variables = {**variables, "GPUTAP_OUT": f"{folder}/trace", "GPUTAP_COLLECTOR": "external", "GPUTAP_HANG_TIMEOUT": "0.01", "SIM_MEETINGS": "meetings"}
+    variables = {
+        **variables,
+        "GPUTAP_OUT": f"{folder}/trace",
+        "GPUTAP_COLLECTOR": "external",
+        "GPUTAP_HANG_TIMEOUT": "0.01",
+        "SIM_MEETINGS": "meetings",
+    }
     traced = [ROOT / "tests/sim/run", "env", f"LD_PRELOAD={ROOT}/build/lib/libgputap.so", *command]
     subprocess.run(traced, cwd=folder, env=os.environ | variables, capture_output=True, check=False)
     rings = [path.read_bytes() for path in Path("/dev/shm").glob("gputap*.ring") if os.access(path, os.R_OK)]
@@ -67,5 +79,12 @@ for name, (command, variables) in JOBS.items():
 log = prefixed("(Worker pid=4000) ", cutlass(code=700)) + cutlass(code=1)
 for encoding in ("utf-8", "utf-16"):
     add("log", encoding, log.encode(encoding))
-for fixture in (ROOT / "tests/fixtures").glob("*.json"):
-    add("profile", fixture.name, fixture.read_bytes())
+for indent in (None, 2):
+    whole = training().whole()
+    ranks = [
+        json.dumps(whole | {"distributedInfo": whole["distributedInfo"] | {"rank": rank}}, indent=indent)
+        for rank in (0, 1)
+    ]
+    add("profile", f"ranks{indent}", "|||".join(ranks).encode())
+add("profile", "gzip", gzip.compress(ranks[0].encode()))
+add("profile", "utf-16", ranks[0].encode("utf-16"))

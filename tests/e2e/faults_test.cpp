@@ -45,7 +45,8 @@ void check_unharmed(Job& job) {
 }
 
 std::unique_ptr<Job> start_hostile_collector(const Sandbox& box) {
-  auto collector = box.start(kHostile + std::string("; export HOSTILE; LD_PRELOAD=$BEFORE exec gputap-collector -o trace"));
+  auto collector =
+      box.start(kHostile + std::string("; export HOSTILE; LD_PRELOAD=$BEFORE exec gputap-collector -o trace"));
   wait_until("it is elected", [&] { return box.shm_files().size() == 1; });
   return collector;
 }
@@ -82,7 +83,8 @@ TEST_CASE("a collector leaves another version's ring alone, and says so") {
   box.output_of("GPUTAP_COLLECTOR=external traced steps launch=3");
   constexpr size_t kVersion = offsetof(gputap::wire::RingHeader, version);
   overwrite(ring_of(box), kVersion, {static_cast<char>(gputap::wire::kRingVersion + 1)});
-  CHECK_CONTAINS(box.run("gputap report trace").err, "was made by another version of gputap; use that version's collector");
+  CHECK_CONTAINS(box.run("gputap report trace").err,
+                 "was made by another version of gputap; use that version's collector");
   overwrite(ring_of(box), kVersion, {static_cast<char>(gputap::wire::kRingVersion)});
   CHECK(accounts(box) == "3 stored, 0 lost");
 }
@@ -145,9 +147,13 @@ TEST_CASE("many threads fork at once, and each child has its own record") {
 
 TEST_CASE("64 processes that start together are all whole, under one collector") {
   const Sandbox box;
-  const auto job = box.start("export GPUTAP_RING_SIZE=512K; mkfifo go; exec 3<>go; for each in {1..64}; do traced steps launch=1000 wait launch=1000 <go 3>&- & done; cat; exec 3>&-; wait");
+  const auto job = box.start(
+      "export GPUTAP_RING_SIZE=512K; mkfifo go; exec 3<>go; for each in {1..64}; do traced steps launch=1000 wait "
+      "launch=1000 <go 3>&- & done; cat; exec 3>&-; wait");
   job->await("waiting", 64);
-  wait_until("one collector has them all", [&] { return box.run("cat trace/*.state | grep -o '\"standing\"' | wc -l; ls trace/*.state | wc -l").out == "64\n1\n"; });
+  wait_until("one collector has them all", [&] {
+    return box.run("cat trace/*.state | grep -o '\"standing\"' | wc -l; ls trace/*.state | wc -l").out == "64\n1\n";
+  });
   check_unharmed(*job);
   CHECK(where(box.report()["processes"].items, "launches", "2000").size() == 64);
   box.await_clean_shm();

@@ -151,7 +151,8 @@ TEST_CASE("a rank whose newest operation was lost is not called missing") {
                              kStory + "floods_the_ring");
   job->await("issued", 2);
   await_findings(box, "warning stall");
-  CHECK_CONTAINS(unwrapped(box.output_of("gputap diagnose trace")), "what rank 1 issued there, and whether that has finished, cannot be known");
+  CHECK_CONTAINS(unwrapped(box.output_of("gputap diagnose trace")),
+                 "what rank 1 issued there, and whether that has finished, cannot be known");
   REQUIRE(kill(-job->pid(), SIGKILL) == 0);
   job->finish();
   CHECK(!contains(gist_of(findings_in(box)), "error"));

@@ -31,7 +31,10 @@ class Endurance(unittest.TestCase):
             last = json.loads(job.gputap("export", "--format=jsonl").stdout.rsplit("\n", 2)[1])
 
         of_job, of_collector = zip(*memory)
-        print(f"\nMiB after each ten million: the job {min(of_job) / MEBIBYTE:.1f} to {max(of_job) / MEBIBYTE:.1f}, ", end="")
+        print(
+            f"\nMiB after each ten million: the job {min(of_job) / MEBIBYTE:.1f} to {max(of_job) / MEBIBYTE:.1f}, ",
+            end="",
+        )
         print(f"the collector {min(of_collector) / MEBIBYTE:.1f} to {max(of_collector) / MEBIBYTE:.1f}")
         self.assertLess(max(of_job) - of_job[0], MEBIBYTE / 4)
         self.assertLess(max(of_collector) - of_collector[0], 4 * MEBIBYTE)

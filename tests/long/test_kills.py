@@ -25,7 +25,9 @@ class Kills(unittest.TestCase):
     def accounts(self, trace):
         """By pid, the launches that are stored and those that are counted as lost."""
         numbers, lost = defaultdict(list), Counter()
-        for record in map(json.loads, subprocess.check_output([GPUTAP, "export", "--format=jsonl", trace]).splitlines()):
+        for record in map(
+            json.loads, subprocess.check_output([GPUTAP, "export", "--format=jsonl", trace]).splitlines()
+        ):
             if record["type"] == "launch":
                 if any(record[key] != value for key, value in WHOLE.items()):
                     self.fail(f"torn: {record}")
@@ -59,7 +61,9 @@ class Kills(unittest.TestCase):
             # Two blocks, so that it can die between them.
             with Job(STEPS, "launch=9000", "sync", **BY_HAND | {"GPUTAP_RING_SIZE": "1M"}) as job:
                 self.assertEqual(0, job.process.wait())
-                status = subprocess.run([KILL_AT, str(call), COLLECTOR, "--once", "-o", job.trace], check=False).returncode
+                status = subprocess.run(
+                    [KILL_AT, str(call), COLLECTOR, "--once", "-o", job.trace], check=False
+                ).returncode
                 self.check_opens_as_it_is(job)
                 self.assertEqual([9000, 0], [counts.total() for counts in self.accounts(job.trace)], call)
             if status != 0:

@@ -6,7 +6,13 @@ from jobs import PYTHON, ROOT, Job, culprits_of
 
 class Torchrun(unittest.TestCase):
     def test_a_restart_gives_two_runs_and_only_the_first_has_the_finding(self):
-        torchrun = [ROOT / ".deps/torch/bin/python", "-m", "torch.distributed.run", "--nproc-per-node=3", "--max-restarts=1"]
+        torchrun = [
+            ROOT / ".deps/torch/bin/python",
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=3",
+            "--max-restarts=1",
+        ]
         rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
         with Job(*torchrun, *rendezvous, PYTHON / "torchrun_worker.py") as job:
             self.assertEqual(0, job.process.wait(300), job.errors())

@@ -21,7 +21,8 @@ namespace {
 
 constexpr unsigned kMoreThanAChunk = 200;
 
-auto& returned = *static_cast<std::atomic<unsigned>*>(mmap(nullptr, 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+auto& returned =
+    *static_cast<std::atomic<unsigned>*>(mmap(nullptr, 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
 
 // Stopped, after `first` launches. It then makes `more`, and waits for them.
 pid_t start_child(unsigned first, unsigned more) {

@@ -62,7 +62,8 @@ Job::Job(const fs::path& directory, const std::string& command) : command_(comma
   const auto in = make_pipe();
   const auto out = make_pipe();
   const auto err = make_pipe();
-  const std::string script = "SANDBOX='" + directory.native() + "' BUILD_NAME=" + build_directory().filename().native() + kPrelude + command;
+  const std::string script =
+      "SANDBOX='" + directory.native() + "' BUILD_NAME=" + build_directory().filename().native() + kPrelude + command;
   pid_ = fork();
   if (pid_ == 0) {
     setsid();

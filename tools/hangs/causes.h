@@ -33,10 +33,10 @@ enum class Absence { faulted, ended, destroyed, ended_just_before, late, stale }
 void find_missing_ranks(WaitGraph& graph, Absence absence, bool any, Findings& findings);
 
 enum class Standstill {
-  of_own_work,  // no communication is open
+  of_own_work,   // no communication is open
   of_lost_work,  // or the records of it were lost
-  of_all,       // every rank has issued it
-  unknown,      // every rank that can be seen has
+  of_all,        // every rank has issued it
+  unknown,       // every rank that can be seen has
 };
 void find_stall(WaitGraph& graph, Standstill standstill, Findings& findings);
 

@@ -74,7 +74,9 @@ Ranges untraced_in(const Channel& channel) {
 void describe_own_work(Finding& finding, const Crowd& stalled, const Wait& wait) {
   finding.message = fmt::format("{} {} waited {} for the GPU, {}", stalled.name(),
                                 wait.actor().standing->has_ended ? "had" : stalled.verb("has", "have"),
-                                human_duration(wait.waited_ns), has_lost_work(wait.actor()) ? "and what for cannot be known, since records were lost" : "with no collective open");
+                                human_duration(wait.waited_ns),
+                                has_lost_work(wait.actor()) ? "and what for cannot be known, since records were lost"
+                                                            : "with no collective open");
   finding.evidence.push_back(Crowd(wait.who).name_and_place() + " " + waiter_text(wait.actor(), *wait.waiter));
   if (stalled.all().size() > 1) finding.evidence.push_back("the same on " + stalled.name_and_place());
   finding.help = {
@@ -121,7 +123,10 @@ void describe_all(Finding& finding, const Stuck& stuck, const Queues::Meeting& m
     finding.evidence.push_back(
         fmt::format("that is the oldest that is not known to have finished; {} has issued up to {}",
                     Crowd(Who::of(stuck.member)).name(), writers::with_commas(issued - 1)));
-  if (!unknown.empty()) finding.evidence.push_back(fmt::format("what {} issued there, and whether that has finished, cannot be known, since records were lost", Crowd(std::move(unknown)).name()));
+  if (!unknown.empty())
+    finding.evidence.push_back(
+        fmt::format("what {} issued there, and whether that has finished, cannot be known, since records were lost",
+                    Crowd(std::move(unknown)).name()));
   if (!past.empty()) {
     const Crowd behind(std::move(open));
     finding.evidence.push_back(

@@ -1,177 +1,234 @@
 // One tool's record of a call lies inside the other's. A job repeats itself, so many offsets pair its calls roughly,
-// but only the true one also reproduces the jitter between them.
+// but only the true one also reproduces the jitter between them. In another run, none stands out.
 #include "tools/profiles/clock_fit.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
+#include <map>
 #include <set>
+#include <utility>
+
+#include "tools/profiles/call_walk.h"
 
 namespace gputap::profiles {
 namespace {
 
-constexpr int64_t kToleranceNs = 10'000;
-constexpr int64_t kNsPerNsOfDrift = 5000;
-constexpr int64_t kSameClockNs = 1'000'000;
-constexpr size_t kAnchors = 5;
-constexpr size_t kProbeLength = 48;
-constexpr size_t kFinalists = 12;
+using Calls = std::span<const TimedCall>;
 
-struct Walk : ClockFit {
-  size_t paired = 0;
-  size_t covered = 0;  // by the time of the other tool's trace
-  int64_t moved_ns = 0;
-  int64_t cost_ns = 0;
+constexpr size_t kAnchors = 5;
+constexpr size_t kFirstProbeLength = 16;
+constexpr size_t kMostVisitsInTie = 1'000'000;
+constexpr double kResolutionNs = 30;  // below which two fits are equally good
+
+double mean_cost(const WalkScore& score) {
+  return kResolutionNs + static_cast<double>(score.cost_ns) / static_cast<double>(std::max<size_t>(score.paired, 1));
+}
+
+// One partner that an anchor may have, tried on the calls around it.
+struct Probe {
+  size_t partner;
+  WalkScore score;
+  std::pair<size_t, size_t> last_pair;
 };
 
-class Walker {
+int64_t centre_offset(const TimedCall& call, const TimedCall& other) {
+  return (other.start_ns - call.start_ns) / 2 + (other.end_ns - call.end_ns) / 2;
+}
+
+// A call with no partner may be one hiccup's doing, so it weighs only as much as a few of the best fit's pairs.
+// One outside the trace weighs nothing, or any run would win by being as long as the profile.
+bool is_clearly_worse(const WalkScore& rival, const WalkScore& best) {
+  if (4 * rival.paired <= best.paired) return true;
+  // Noisy records hide the jitter, but not the hiccups of a long stretch.
+  constexpr size_t kLongStretch = 128;
+  if (best.paired >= kLongStretch && rival.unpaired() >= 8 + 4 * best.unpaired()) return true;
+  const auto cost_per_call = [&](const WalkScore& score) {
+    const double share_paired = static_cast<double>(score.paired) / static_cast<double>(score.covered);
+    return std::lerp(4 * mean_cost(best), mean_cost(score), share_paired);
+  };
+  // The fewer the calls, the further ahead chance alone can put one of many offsets.
+  return cost_per_call(rival) > std::max(1.25, std::exp(5 / std::sqrt(best.paired))) * cost_per_call(best);
+}
+
+// Two runs' gaps differ too, but there the differences add up, and so the misses outgrow them.
+bool wanders(const WalkScore& score) {
+  return score.miss_ns > score.cost_ns - score.miss_ns + static_cast<int64_t>(kResolutionNs * score.paired);
+}
+
+struct Pairing {
+  ClockFit fit;
+  WalkScore score;
+};
+
+class Fitter {
  public:
-  Walker(const std::vector<TimedCall>& some, const std::vector<TimedCall>& all) : some_(some), all_(all) {}
+  Fitter(Calls some, Calls all, std::optional<int64_t> offset_ns)
+      : some_(some), all_(all), expected_ns_(offset_ns.value_or(0)), is_offset_given_(offset_ns) {}
 
-  // Pairs `count` calls from `first` on, forwards or backwards, letting the offset drift. Gives up past `most_ns`.
-  void walk(Walk& walk, size_t first, size_t count, int direction, int64_t offset_ns,
-            int64_t most_ns = INT64_MAX) const {
-    int64_t last_ns = some_[first].start_ns;
-    std::optional<size_t> last_partner;
-    for (size_t step = 0; step < count && walk.cost_ns <= most_ns; ++step) {
-      const size_t place = first + step * direction;
-      const TimedCall& call = some_[place];
-      const int64_t tolerance_ns = kToleranceNs + std::abs(call.start_ns - last_ns) / kNsPerNsOfDrift;
-      const std::optional<size_t> partner = nearest(call, offset_ns, tolerance_ns, last_partner);
-      walk.covered +=
-          call.end_ns + offset_ns >= all_.front().start_ns && call.start_ns + offset_ns <= all_.back().end_ns ? 1 : 0;
-      if (!partner) {
-        walk.cost_ns += kToleranceNs;
-        continue;
-      }
-      const int64_t move_ns = miss_of(call, all_[*partner], offset_ns);
-      offset_ns += move_ns;
-      walk.cost_ns += std::min(std::abs(move_ns), kToleranceNs);
-      walk.moved_ns += std::min(std::abs(move_ns), kToleranceNs);
-      ++walk.paired;
-      last_ns = call.start_ns;
-      last_partner = partner;
-      if (!walk.partners.empty()) walk.partners[place] = partner;
+  std::optional<ClockFit> run() {
+    std::set<size_t> anchors;
+    for (size_t part = 0; part < kAnchors; ++part) anchors.insert((some_.size() - 1) * part / (kAnchors - 1));
+    std::vector<Probe> winners;
+    std::optional<Pairing> best;
+    for (const size_t anchor : anchors) {
+      const std::optional<Probe> winner = race(anchor);
+      if (!winner) continue;
+      winners.push_back(*winner);
+      if (best) continue;
+      if (Pairing pairing = pair_all(walk_from(anchor, winner->partner)); is_convincing(pairing))
+        best = std::move(pairing);
     }
-    if (direction < 0) walk.offset_ns = offset_ns;
-  }
-
-  static bool may_pair(const TimedCall& call, const TimedCall& other) {
-    return call.kind == other.kind && (call.tid == 0 || call.tid == other.tid);
-  }
-
-  static int64_t centre_offset(const TimedCall& call, const TimedCall& other) {
-    return (other.start_ns - call.start_ns) / 2 + (other.end_ns - call.end_ns) / 2;
+    if (Pairing expected = pair_all({some_, all_, 0, expected_ns_, std::nullopt}); is_preferred(expected, best))
+      return std::move(expected.fit);
+    // If one part of the profile fits best at another offset, a clock was stepped.
+    const auto disagrees = [&](const Probe& winner) {
+      const std::optional<size_t> partner = best->fit.partners[winner.last_pair.first];
+      return partner && partner != winner.last_pair.second;
+    };
+    return best && std::ranges::none_of(winners, disagrees) ? std::optional(std::move(best->fit)) : std::nullopt;
   }
 
  private:
-  // How far the offset has to move for one to lie inside the other.
-  static int64_t miss_of(const TimedCall& call, const TimedCall& other, int64_t offset_ns) {
-    const auto [least, most] = std::minmax({other.start_ns - call.start_ns, other.end_ns - call.end_ns});
-    return std::clamp(offset_ns, least, most) - offset_ns;
+  [[nodiscard]] CallWalk walk_from(size_t anchor, size_t partner) const {
+    return {some_, all_, anchor, centre_offset(some_[anchor], all_[partner]), partner};
   }
 
-  // Nothing unless one is clearly the nearest.
-  [[nodiscard]] std::optional<size_t> nearest(const TimedCall& call, int64_t offset_ns, int64_t tolerance_ns,
-                                              std::optional<size_t> taken) const {
-    constexpr size_t kMostEarlier = 8;  // that may have begun sooner, and still be in progress
-    const auto place_of = [&](int64_t time_ns) -> size_t {
-      return std::ranges::lower_bound(all_, time_ns, {}, &TimedCall::start_ns) - all_.begin();
-    };
-    const size_t from = place_of(call.start_ns + offset_ns - tolerance_ns);
-    std::optional<size_t> best;
-    std::array<int64_t, 2> misses_ns{INT64_MAX, INT64_MAX};
-    for (size_t place = from - std::min(from, kMostEarlier);
-         place < all_.size() && all_[place].start_ns <= call.end_ns + offset_ns + tolerance_ns; ++place) {
-      if (place == taken || !may_pair(call, all_[place])) continue;
-      const int64_t miss_ns = std::abs(miss_of(call, all_[place], offset_ns));
-      if (miss_ns < misses_ns[0]) best = place;
-      misses_ns = {std::min(misses_ns[0], miss_ns), std::clamp(miss_ns, misses_ns[0], misses_ns[1])};
+  // The calls after the anchor and, where those run out, the ones before it.
+  void try_on(Probe& probe, size_t anchor, size_t length) const {
+    probe.score = {};
+    probe.last_pair = {anchor, probe.partner};
+    const size_t later = std::min(length, some_.size() - 1 - anchor);
+    for (const bool is_forwards : {true, false}) {
+      CallWalk walk = walk_from(anchor, probe.partner);
+      for (size_t step = 1; step <= (is_forwards ? later : length - later); ++step)
+        walk.visit(is_forwards ? anchor + step : anchor - step, probe.score);
+      if (walk.last_place() != anchor) probe.last_pair = {walk.last_place(), *walk.last_partner()};
     }
-    return misses_ns[0] <= tolerance_ns && misses_ns[1] > 2 * misses_ns[0] ? best : std::nullopt;
   }
 
-  const std::vector<TimedCall>& some_;
-  const std::vector<TimedCall>& all_;
-};
-
-struct Start {
-  int64_t cost_ns;
-  int64_t distance_ns;  // between the clocks
-  size_t anchor;
-  int64_t offset_ns;
-
-  auto operator<=>(const Start&) const = default;
-};
-
-// For a few calls, each partner that it may have is tried on the calls that follow.
-std::vector<Start> likely_starts(const std::vector<TimedCall>& some, const std::vector<TimedCall>& all) {
-  const Walker walker(some, all);
-  const size_t length = std::min(some.size(), kProbeLength);
-  std::set<size_t> anchors;
-  for (size_t part = 0; part < kAnchors; ++part) anchors.insert((some.size() - length / 2 - 1) * part / (kAnchors - 1));
-  std::vector<Start> starts;
-  for (const size_t anchor : anchors) {
-    std::set<Start> best;
-    std::optional<Start> nearest;
-    for (const TimedCall& other : all) {
-      if (!Walker::may_pair(some[anchor], other)) continue;
-      const int64_t offset_ns = Walker::centre_offset(some[anchor], other);
-      Walk probe;
-      walker.walk(probe, anchor, std::min(length, some.size() - anchor), 1, offset_ns,
-                  best.size() < kFinalists ? INT64_MAX : best.rbegin()->cost_ns);
-      const Start start{probe.cost_ns, std::abs(offset_ns), anchor, offset_ns};
-      if (!nearest || start.distance_ns < nearest->distance_ns) nearest = start;
-      best.insert(start);
-      if (best.size() > kFinalists) best.erase(std::prev(best.end()));
+  // Tries each partner on ever more calls, and drops only those that are clearly worse. Nothing if several remain.
+  std::optional<Probe> race(size_t anchor) {
+    std::vector<Probe> probes;
+    for (size_t partner = 0; partner < all_.size(); ++partner) {
+      if (may_pair(some_[anchor], all_[partner]) &&
+          (!is_offset_given_ || is_near_expected(centre_offset(some_[anchor], all_[partner]))))
+        probes.push_back({partner});
     }
-    if (nearest) best.insert(*nearest);
-    starts.insert(starts.end(), best.begin(), best.end());
+    const size_t others = some_.size() - 1;
+    for (size_t length = std::min(kFirstProbeLength, others); !probes.empty(); length = std::min(4 * length, others)) {
+      for (Probe& probe : probes) try_on(probe, anchor, length);
+      const Probe best = std::ranges::min(
+          probes, {}, [](const Probe& probe) { return probe.score.cost_ns + probe.score.unpaired_ns; });
+      if (2 * best.score.paired < length) break;
+      // Neighbouring partners may settle on one pairing.
+      std::erase_if(probes, [&](const Probe& probe) {
+        return probe.last_pair == best.last_pair || (length > 0 && is_clearly_worse(probe.score, best.score));
+      });
+      const bool is_over = probes.empty() || length == others || 4 * length * probes.size() > kMostVisitsInTie;
+      if (is_over && length > 0) least_cost_ns_ = std::min(least_cost_ns_, mean_cost(best.score));
+      if (is_over) return probes.empty() ? std::optional(best) : std::nullopt;
+      probes.push_back(best);
+    }
+    return std::nullopt;
   }
-  return starts;
-}
 
-bool disagree(const Walk& one, const Walk& other) {
-  size_t different = 0;
-  for (size_t place = 0; place < one.partners.size(); ++place)
-    different += one.partners[place] && other.partners[place] && one.partners[place] != other.partners[place] ? 1 : 0;
-  return 2 * different > std::min(one.paired, other.paired);
-}
+  // Goes to the end and back to the start first, so that the offset has settled.
+  [[nodiscard]] Pairing pair_all(CallWalk walk) const {
+    WalkScore unused;
+    walk.turn();
+    for (size_t place = walk.last_place(); place < some_.size(); ++place) walk.visit(place, unused);
+    for (size_t place = walk.last_place(); place-- > 0;) walk.visit(place, unused);
+    walk.turn();
+    Pairing pairing{{walk.offset_ns()}};
+    std::vector<std::optional<CallPair>> pairs(some_.size());
+    for (size_t place = 0; place < some_.size(); ++place) pairs[place] = walk.visit(place, pairing.score);
+    pairing.fit.partners = certain_partners(pairs);
+    return pairing;
+  }
+
+  // Not one that misses by far more than is usual, or whose neighbour is as near as is usual, or that is claimed twice.
+  [[nodiscard]] std::vector<std::optional<size_t>> certain_partners(
+      const std::vector<std::optional<CallPair>>& pairs) const {
+    constexpr int64_t kRoundingNs = 2000;  // older profiles count whole microseconds
+    std::vector<int64_t> misses_ns;
+    std::vector<uint8_t> claims(all_.size());
+    for (const std::optional<CallPair>& pair : pairs) {
+      if (pair) misses_ns.push_back(pair->miss_ns);
+    }
+    std::ranges::sort(misses_ns);
+    const int64_t usual_ns = misses_ns.empty() ? 0 : 3 * misses_ns[misses_ns.size() * 3 / 4];
+    std::vector<std::optional<size_t>> partners(pairs.size());
+    for (size_t place = 0; place < pairs.size(); ++place) {
+      const std::optional<CallPair>& pair = pairs[place];
+      if (!pair || pair->miss_ns > usual_ns + kRoundingNs) continue;
+      claims[pair->partner] = std::min(2, claims[pair->partner] + 1);
+      if (pair->next_miss_ns > usual_ns) partners[place] = pair->partner;
+    }
+    for (std::optional<size_t>& partner : partners) {
+      if (partner && claims[*partner] > 1) partner.reset();
+    }
+    return partners;
+  }
+
+  [[nodiscard]] bool is_near_expected(int64_t offset_ns) const {
+    return std::abs(offset_ns - expected_ns_) <= kNearOffsetNs;
+  }
+
+  // The median time between two calls that could be taken for each other.
+  [[nodiscard]] int64_t spacing_ns() const {
+    std::map<std::pair<uint64_t, int64_t>, int64_t> last_ns;
+    std::vector<int64_t> gaps_ns;
+    for (const TimedCall& call : all_) {
+      const auto [last, is_first] = last_ns.try_emplace({call.kind, call.tid}, call.start_ns);
+      if (!is_first) gaps_ns.push_back(call.start_ns - std::exchange(last->second, call.start_ns));
+    }
+    if (gaps_ns.empty()) return INT64_MAX;
+    std::ranges::nth_element(gaps_ns, gaps_ns.begin() + std::ssize(gaps_ns) / 2);
+    return gaps_ns[gaps_ns.size() / 2];
+  }
+
+  static size_t count_certain(const Pairing& pairing) {
+    return pairing.fit.partners.size() - std::ranges::count(pairing.fit.partners, std::optional<size_t>());
+  }
+
+  [[nodiscard]] bool is_close(const Pairing& pairing, size_t tenths) const {
+    const WalkScore& score = pairing.score;
+    const size_t certain = count_certain(pairing);
+    return certain > 0 && 10 * certain >= tenths * score.covered &&
+           score.miss_ns / static_cast<int64_t>(score.paired) <= std::min(kMostMissNs / 2, spacing_ns_ / 8);
+  }
+
+  // Where the clocks are far apart, only the fit says that the two are of one run.
+  [[nodiscard]] bool is_convincing(const Pairing& pairing) const {
+    constexpr size_t kEnoughOverlap = 64;
+    constexpr double kMostCostOfFewNs = 2000;
+    if (is_near_expected(pairing.fit.offset_ns)) return is_close(pairing, 5);
+    const size_t certain = count_certain(pairing);
+    return is_close(pairing, 9) && !wanders(pairing.score) &&
+           certain >= std::clamp<size_t>(some_.size() / 2, 3, kEnoughOverlap) &&
+           (certain >= 8 || mean_cost(pairing.score) <= kMostCostOfFewNs);
+  }
+
+  // The expected offset wins unless another fits far better, or the calls are so dense that any offset would fit.
+  [[nodiscard]] bool is_preferred(const Pairing& expected, const std::optional<Pairing>& best) const {
+    return is_close(expected, 9) && spacing_ns_ >= kMostMissNs &&
+           std::abs(expected.fit.offset_ns - expected_ns_) <= spacing_ns_ / 10 &&
+           mean_cost(expected.score) <= 2 * (kResolutionNs + (best ? mean_cost(best->score) : least_cost_ns_));
+  }
+
+  Calls some_;
+  Calls all_;
+  int64_t expected_ns_;
+  bool is_offset_given_;
+  int64_t spacing_ns_ = spacing_ns();
+  double least_cost_ns_ = INFINITY;  // of any race's best
+};
 
 }  // namespace
 
-std::optional<ClockFit> fit_clocks(const std::vector<TimedCall>& some, const std::vector<TimedCall>& all) {
-  if (some.empty() || all.empty()) return std::nullopt;
-  const Walker walker(some, all);
-  std::vector<Walk> walks;
-  for (const Start& start : likely_starts(some, all)) {
-    Walk walk{{0, std::vector<std::optional<size_t>>(some.size())}};
-    walker.walk(walk, start.anchor, start.anchor + 1, -1, start.offset_ns);
-    --walk.paired, --walk.covered;  // the anchor comes again
-    walker.walk(walk, start.anchor, some.size() - start.anchor, 1, start.offset_ns);
-    if (2 * walk.paired >= walk.covered) walks.push_back(std::move(walk));
-  }
-  if (walks.empty()) return std::nullopt;
-  std::ranges::stable_sort(walks, {}, &Walk::cost_ns);
-  // What is left fits about as well as the best. If any of that pairs differently, only agreeing clocks can decide.
-  const int64_t most_ns = walks[0].cost_ns + walks[0].moved_ns + kToleranceNs / 2;
-  std::erase_if(walks, [&](const Walk& walk) { return walk.cost_ns > most_ns; });
-  const bool is_close_fit = walks[0].paired >= 8 && 10 * walks[0].paired >= 9 * walks[0].covered &&
-                            walks[0].moved_ns <= 3000 * static_cast<int64_t>(walks[0].paired);
-  const auto disagrees = [&](const Walk& walk) { return disagree(walk, walks[0]); };
-  if (!is_close_fit || std::ranges::any_of(walks, disagrees))
-    std::erase_if(walks, [](const Walk& walk) { return std::abs(walk.offset_ns) > kSameClockNs; });
-  if (walks.empty() || std::ranges::any_of(walks, disagrees)) return std::nullopt;
-
-  // Two calls that claim one partner leave both in doubt.
-  ClockFit fit = std::move(walks[0]);
-  std::vector<uint8_t> claims(all.size());
-  for (const std::optional<size_t> partner : fit.partners) {
-    if (partner) claims[*partner] = std::min(2, claims[*partner] + 1);
-  }
-  for (std::optional<size_t>& partner : fit.partners) {
-    if (partner && claims[*partner] > 1) partner.reset();
-  }
-  return fit;
+std::optional<ClockFit> fit_clocks(const std::vector<TimedCall>& some, const std::vector<TimedCall>& all,
+                                   std::optional<int64_t> offset_ns) {
+  return some.empty() || all.empty() ? std::nullopt : Fitter(some, all, offset_ns).run();
 }
 
 }  // namespace gputap::profiles

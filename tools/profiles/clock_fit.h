@@ -20,7 +20,11 @@ struct ClockFit {
   std::vector<std::optional<size_t>> partners;  // for each of the first's calls
 };
 
+// Clocks that differ by no more agree, and an offset that is given has to be as exact.
+constexpr int64_t kNearOffsetNs = 1'000'000;
+
 // Both are in the order of their starts, and `all` covers more. Nothing if no offset fits, or if several do.
-std::optional<ClockFit> fit_clocks(const std::vector<TimedCall>& some, const std::vector<TimedCall>& all);
+std::optional<ClockFit> fit_clocks(const std::vector<TimedCall>& some, const std::vector<TimedCall>& all,
+                                   std::optional<int64_t> offset_ns = std::nullopt);
 
 }  // namespace gputap::profiles

@@ -38,6 +38,29 @@ print(labels("b.json.gz") == labels("b.json.gz", "cuda_runtime"), only_gained_la
         "same\n");
 }
 
+TEST_CASE("a blank label is filled in, and one that names no operation is kept beside the name") {
+  const Sandbox box;
+  with_profiles(box, R"(
+p = Profile()
+for at, name in ((100, ""), (200, None), (300, "wait")):
+    p.scope("user_annotation", "nccl:all_reduce", at - 1, 10)
+    p.launch(GENERIC, at, at + 10, 5, args={"Collective name": name})
+p.save("a.json")
+)");
+  CHECK_CONTAINS(box.run("gputap annotate a.json -o b.json").err, "In 1 event the name is under \"gputap name\"");
+  CHECK(with_profiles(box, "print(*labels('b.json'), sep='\\n')") ==
+        Words{"allreduce - - - 2", "allreduce - - - 2", "wait - - - 2"});
+  CHECK(box.output_of("grep -c 'Collective name' b.json; grep -c '\"gputap name\": \"allreduce\"' b.json") == "6\n1\n");
+}
+
+TEST_CASE("-o is a directory if it ends in a slash, and a directory is not written to a file's name") {
+  const Sandbox box;
+  with_profiles(box, "training().save('in/a.json')");
+  CHECK(box.run("gputap annotate in/a.json -o new/ && ls new").out == "a.json\n");
+  CHECK_CONTAINS(box.run("gputap annotate in -o x.json.gz").err, "-o must name a directory");
+  CHECK_FALSE(exists(box.path() / "x.json.gz"));
+}
+
 TEST_CASE("with their labels removed, real traces get the same ones back") {
   const Sandbox box;
   if (!link_public_traces(box)) return skip(kNoPublicTraces);
@@ -105,17 +128,17 @@ for first in range(0, len(kernels), 14):
     };
     const Words traced = calls("trace");
     CHECK(calls("named/rank0.json") == Words(traced.begin() + 40, traced.begin() + 60));
-    CHECK_CONTAINS(box.output_of("gputap report --by site named"), "serve.py:33");
+    CHECK_CONTAINS(box.run("gputap report --by site named").out, "serve.py:33");
   }
 }
 
 TEST_CASE("a doubtful join is left out and counted") {
   const Sandbox box;
   record_both(box, "5000000000");
-  const auto annotate_after = [&](const std::string& change) {
+  const auto annotate_after = [&](const std::string& change, const std::string& options = "") {
     with_profiles(box, "whole = load('profiles/rank0.json')\nevents = whole['traceEvents']\n" + change +
                            "\nPath('rank0.json').write_text(json.dumps(whole))");
-    return box.run("mkdir -p named; gputap annotate rank0.json --trace trace -o named");
+    return box.run("mkdir -p named; gputap annotate rank0.json --trace trace -o named " + options);
   };
   SUBCASE("a replay that lacks one of its kernels") {
     const Outcome outcome = annotate_after("events.remove([e for e in events if e['name'] == GENERIC][-1])");
@@ -138,6 +161,26 @@ TEST_CASE("a doubtful join is left out and counted") {
         annotate_after("pid = load('first.json')['traceEvents'][-1]['pid']\nfor event in events: event['pid'] = pid");
     CHECK_CONTAINS(outcome.err, "not joined: 280 kernels, since no one offset");
     CHECK(with_profiles(box, kCompare) == Words{"0 0 280"});
+  }
+  SUBCASE("too few calls, until the offset is given") {
+    const std::string keep_last = R"(
+last = [e for e in events if e["name"] == GENERIC][0]["args"]["correlation"]
+events[:] = [e for e in events if e["args"].get("correlation") == last])";
+    const std::string whole = annotate_after("").err;
+    const size_t option = whole.find("--offset -");
+    REQUIRE_MESSAGE(option != std::string::npos, whole);
+    CHECK_CONTAINS(annotate_after(keep_last).err, "give --offset");
+    CHECK(with_profiles(box, kCompare) == Words{"0 0 1"});
+    annotate_after(keep_last, whole.substr(option, whole.find(')', option) - option));
+    CHECK(with_profiles(box, kCompare) == Words{"1 0 0"});
+  }
+  SUBCASE("a directory that also has a process which is not in the trace") {
+    with_profiles(box, "p = training()\np.info = {}\np.save('profiles/async_llm.json')");
+    const Outcome outcome = box.run("gputap annotate profiles --trace trace -o named");
+    CHECK(outcome.status == 0);
+    CHECK_CONTAINS(outcome.err, "warning: profiles/async_llm.json is of process 100, which is not in trace");
+    CHECK_CONTAINS(outcome.err, "named/async_llm.json: named 4 of 4");
+    CHECK_CONTAINS(outcome.err, "named/rank1.json: named 280 of 280");
   }
   SUBCASE("another process") {
     const Outcome outcome = annotate_after("for event in events: event['pid'] = 1");

@@ -90,7 +90,8 @@ TEST_CASE("eight real ranks are split into waiting and transfer, with the rank t
   CHECK(waits["longest"].at(0).pick({"op", "seq", "ranks", "longest_wait_us", "transfer_us"}) ==
         "all_to_all 0 8 7625.0 80.0");
   CHECK(pick(waits["by_last"].items, {"global_rank", "collectives"}) == Words{"7 5", "5 2", "4 1"});
-  CHECK_CONTAINS(box.output_of("gputap report public/param_* | tr -s '\\n' ' '"), "Most was for rank 7: 35.5 ms");
+  CHECK_CONTAINS(box.output_of("gputap report public/param_* | tr -s '\\n' ' '"),
+                 "Most was for rank 7, which came last in 5 collectives and cost 35.5 ms.");
 }
 
 TEST_CASE("a kernel belongs to the step that launched it, and every command reads a profile") {
@@ -149,6 +150,35 @@ p.save("a.json")
   CHECK(counts(report["unnamed"]) == Words{"in_replay 1", "no_launch 1", "no_scope 1"});
   CHECK(pick(report["graphs"].items, {"replays", "launches", "gpu_us"}) == Words{"1 2 45.0"});
   CHECK(pick(where(box.exported("a.json"), "type", "op"), {"nranks"}) == Words(5, "null"));
+}
+
+TEST_CASE("a fused operator gives no size, and a scope that ends as a launch starts gives no name") {
+  const Sandbox box;
+  with_profiles(box, R"(
+p = Profile()
+p.scope("cpu_op", "symm_mem::fused_matmul_reduce_scatter", 99, 10, args={"Input Dims": [[8, 4]], "Input type": ["float"]})
+p.launch(GENERIC, 100, 110, 2)
+p.scope("user_annotation", "nccl:broadcast", 190, 10)
+p.launch(GENERIC, 200, 210, 1)
+p.save("a.json")
+)");
+  CHECK(collectives(box.report("a.json")) == Words{"reduce_scatter nccl 1 1 null 2.0", "unknown nccl 0 1 null 1.0"});
+  CHECK(box.output_of("gputap report --by rank a.json | awk '$1 == \"unknown\" { print $3 }'") == "-\n");
+}
+
+TEST_CASE("a merged file says why its kernels have no names") {
+  const Sandbox box;
+  with_profiles(box, R"(
+p = training(1)
+p.events += [{**event, "pid": 101} for event in p.events]
+p.save("a.json")
+)");
+  for (const std::string command : {"report a.json", "annotate a.json -o b.json"}) {
+    const std::string text = box.output_of("gputap " + command + " 2>&1 | tr -s '\\n' ' '");
+    CHECK_CONTAINS(text, "holds several processes");
+    CHECK_CONTAINS(text, "4 communication kernels");
+    CHECK_FALSE(contains(text, "no launch"));
+  }
 }
 
 TEST_CASE("with no marker but the optimizer's, a step ends with it") {
@@ -211,7 +241,7 @@ Path("bare").write_text(json.dumps(training().events))
   REQUIRE(names.size() > 30);
   for (const std::string& name : names) {
     CHECK_MESSAGE(report_of(name) == clean, name);
-    CHECK(box.run("gputap annotate " + name + " -o " + name + ".out").status == 0);
+    CHECK(box.run("name=" + name + "; gputap annotate $name -o $name.out").status == 0);
   }
   CHECK(pick(box.report("bare")["steps"].items, {"comm_us", "exposed_comm_us"}) == Words(2, "350.0 250.0"));
   CHECK(with_profiles(box, R"(
@@ -243,7 +273,11 @@ Path("sum.gz").write_bytes(packed[:-8] + bytes(8))
   CHECK(Json::parse(cut.out)["launches"].number() > 300);
   CHECK(Json::parse(cut.out)["processes"].at(0)["status"].text == "cut");
   CHECK_CONTAINS(box.run("gputap report sum.gz").err, "checksum is wrong");
-  CHECK(box.run("gputap annotate cut.gz -o whole.json && python3 -m json.tool whole.json").status == 0);
+  CHECK(box.run("gputap annotate cut.gz -o named.json && python3 -m json.tool named.json").status == 0);
+  CHECK_CONTAINS(box.run("gputap report named.json").err, "named.json was annotated from a file that was not whole");
+  CHECK(box.run("gputap annotate named.json -o - | cmp - named.json").status == 0);
+  for (const std::string arguments : {"report cut.gz", "diagnose cut.gz", "report named.json"})
+    CHECK_CONTAINS(split_lines(box.run("gputap " + arguments).out).at(0), " (not whole): 1 process");
 }
 
 TEST_CASE("another kind of file, and one past a limit, is refused with the cause") {
@@ -253,6 +287,8 @@ TEST_CASE("another kind of file, and one past a limit, is refused with the cause
       {"echo '[1, 2]'", "its list does not hold events"},
       {R"(echo '{"traceEvents": [{"ph": "X", "cat": "v8", "ts": 1}]}')", "none of its events is of the profiler's"},
       {"echo 'rank,time'", "it is not a JSON object or array"},
+      {R"(printf '{"rocprofiler-sdk-tool": ['; yes 1, 2>/dev/null)", "it is rocprofv3's JSON"},
+      {R"(printf '{"nodes": ['; yes 1234567890, 2>/dev/null)", R"(has no "traceEvents" before "nodes")"},
       {"true", "it is empty"},
       {"echo 'version https://git-lfs.github.com/spec/v1'", "Git LFS"},
       {R"(echo '{"traceEvents": [{"args": '; yes [ 2>/dev/null)", "nests more than 64 deep"},

@@ -49,7 +49,7 @@ class Profile:
         }
 
     def save(self, path):
-        Path(path).parent.mkdir(exist_ok=True)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(json.dumps(self.whole(), indent=2))
 
 
@@ -64,6 +64,21 @@ def training(steps=2):
         profile.launch("gemm", at + 10, at + 1100, 200)
         profile.collective("nccl:all_reduce", 1024, at + 100, at + 1200, 300, tid=555)
         profile.collective("nccl:_all_gather_base", 16, at + 200, at + 1600, 50)
+    return profile
+
+
+def all_reduces(rank, ranks, group=None, lost=(), seed=0, clock=0, count=40, jitter=900):
+    """Each takes a time of its own, and rank 1 comes 100 us late to all. Times are in microseconds."""
+    profile = Profile(rank, ranks)
+    chance = random.Random(seed)
+    label = {"Collective name": "allreduce", "In msg nelems": 8, "dtype": "Float", "Group size": ranks}
+    end = clock + 10_000
+    for index in range(count):
+        end += 1000 + chance.randint(0, jitter)
+        length = chance.randint(10, 400) + (0 if rank == 1 else 100)
+        if index not in lost:
+            args = {**label, "Process Group Name": group} if group else label
+            profile.launch(GENERIC, end - 600, end - length, length, args=args)
     return profile
 
 
@@ -96,11 +111,22 @@ def forms():
     yield "utf-16-be", text.encode("utf-16-be")
     yield "utf-16-gzip", gzip.compress(text.encode("utf-16"))
     yield "quoted-time", text.replace('"ts": 2100.25', '"ts": "2100.25"').replace('"dur": 200', '"dur": 2e2').encode()
+    yield "float-dims", line.replace("[[1024]]", "[[1024.0]]").replace("[[16]]", '[["16"]]').encode()
+    yield "text-dims", line.replace("[[1024]]", '"[[32, 32]]"').replace("[[16]]", '["[16]"]').encode()
+    yield "all-floats", json.dumps(json.loads(line, parse_int=float)).encode()
+    yield "all-text", json.dumps(json.loads(line, parse_int=str, parse_float=str)).encode()
+    last = line.replace('"correlation": 6}', '"correlation": 6, "note": "say ""}')
+    yield "last-quote-of-all", last.encode()
+    yield "last-quote-of-events", (last[:-1] + ', "displayTimeUnit": "ms"}').encode()
     log = '"INFO": ["config "a","b" is 5" wide","path C:\\logs\\"],\n"schemaVersion"'
     for layout, source in (("lines", text), ("line", line)):
         for name, clean, invalid in (
             ("bare-quotes", "NAME", '<lambda> {"device": "cpu", "dtype": "f32"}'),
             ("one-quote", "NAME", 'say "'),
+            ("quote-and-brace", "NAME", 'f"}'),
+            ("last-quote", "VALUE", 'say "'),
+            ("no-comma", '"schemaVersion"', '"note": "a" "more": "b"\n"schemaVersion"'),
+            ("no-comma-before-events", '"traceEvents"', '"note": "a" "traceEvents"'),
             ("newline", "NAME", "two\nlines\x1b\x00"),
             ("windows", "train.py(7): NAME", "C:\\users\\new\\train.py(7): f\\"),
             ("blank", '"VALUE"', ""),

@@ -1,6 +1,8 @@
 // gputap annotate: the profiler's own file, with every collective named.
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "tools/commands/command.h"
 #include "tools/commands/say.h"
 #include "tools/commands/trace_arguments.h"
@@ -20,6 +22,7 @@ struct Options {
   std::string profile;
   std::string trace;
   std::string out;
+  std::optional<double> offset;
 };
 
 void check_paths(const Options& options) {
@@ -28,14 +31,18 @@ void check_paths(const Options& options) {
     throw store::TraceError(fmt::format("-o {} is the input, which is never overwritten; name another", options.out));
   if (fs::is_other(options.profile, unknown))
     throw store::TraceError(options.profile + " has to be read twice, so it must be a file and not a pipe");
-  if (fs::is_directory(options.profile, unknown) && options.out == "-")
-    throw store::TraceError("for a directory of ranks, -o must name a directory");
+  const bool names_a_file = options.out == "-" || options.out.ends_with(".json") || options.out.ends_with(".gz") ||
+                            fs::exists(options.out, unknown);
+  if (fs::is_directory(options.profile, unknown) && names_a_file && !fs::is_directory(options.out, unknown))
+    throw store::TraceError(fmt::format("{} is a directory of ranks, so -o must name a directory", options.profile));
 }
 
 fs::path target_of(const Options& options, const profiles::Profile& profile) {
-  if (!fs::is_directory(options.profile) && !fs::is_directory(options.out)) return options.out;
-  store::make_directories(options.out);
-  fs::path target = options.out / profile.path.filename();
+  const bool has_ranks = fs::is_directory(options.profile);
+  if (!has_ranks && !fs::is_directory(options.out) && !options.out.ends_with('/')) return options.out;
+  fs::path target =
+      options.out / (has_ranks ? profile.path.lexically_relative(options.profile) : profile.path.filename());
+  store::make_directories(target.parent_path());
   if (std::error_code unknown; fs::equivalent(profile.path, target, unknown))
     throw store::TraceError(target.native() + " is the input, which is never overwritten; name another with -o");
   return target;
@@ -49,19 +56,42 @@ void say_outcome(const profiles::Profile& profile, const fs::path& target, const
     all += run.communicates() ? 1 : 0;
     named += run.is_named() ? 1 : 0;
     if (run.is_named()) ++naming.named[run.label->source];
-    // After a join, its own reasons say more.
-    if (run.communicates() && !run.is_named() && (!join || run.call == nullptr)) ++naming.unnamed[run.why_unnamed()];
+    // A join's own reasons say more, as does a merged file's warning.
+    if (run.communicates() && !run.is_named() && !profile.is_merged && (!join || run.call == nullptr))
+      ++naming.unnamed[run.why_unnamed()];
   }
   say(fmt::format("{}: named {} of {}", target == "-" ? profile.path.native() : target.native(),
                   writers::with_commas(named), count_of(all, "communication kernel")));
   for (const std::string& note : writers::naming_notes(naming)) say(note);
   if (!join) return;
   if (join->joined > 0) {
-    say(fmt::format("Joined {} to the trace, whose clock is {} {}.", count_of(join->joined, "kernel"),
-                    writers::precise_duration(std::abs(join->offset_ns)), join->offset_ns < 0 ? "behind" : "ahead"));
+    say(fmt::format("Joined {} to the trace, whose clock is {} {} (--offset {:.6f}).", count_of(join->joined, "kernel"),
+                    writers::precise_duration(std::abs(join->offset_ns)), join->offset_ns < 0 ? "behind" : "ahead",
+                    static_cast<double>(join->offset_ns) / 1e9));
   }
   for (const auto& [why, count] : join->doubtful)
     say(fmt::format("Doubtful, and so not joined: {}, since {}.", count_of(count, "kernel"), why));
+  if (join->has_no_fit) {
+    say("If both are of one run, profile more steps, or give --offset: the seconds by which the trace's clock is "
+        "ahead, to within 1 ms. That is 0 if they share a clock, and the same for all ranks of a host.");
+  }
+}
+
+// A job's other processes, such as vLLM's front end, are profiled too but never reach a GPU.
+std::vector<std::optional<profiles::Join>> join_all(const profiles::Ranks& ranks, const model::Trace& trace,
+                                                    std::optional<double> offset) {
+  const auto offset_ns = offset ? std::optional<int64_t>(std::llround(*offset * 1e9)) : std::nullopt;
+  std::vector<std::optional<profiles::Join>> joins;
+  std::vector<std::string> strangers;
+  for (const auto& profile : ranks.profiles) {
+    if (joins.emplace_back(profiles::join(*profile, trace, offset_ns))) continue;
+    strangers.push_back(
+        fmt::format("{} is of process {}, which is not in {}", profile->path.native(), profile->pid, trace.name));
+  }
+  if (strangers.size() == joins.size()) throw store::TraceError(strangers[0] + "; both must be recorded in one run");
+  for (const std::string& stranger : strangers)
+    say("warning: " + stranger + ", so it is named from its own scopes only");
+  return joins;
 }
 
 int annotate(const Options& options) {
@@ -70,15 +100,17 @@ int annotate(const Options& options) {
   const profiles::Ranks ranks = profiles::load_ranks({options.profile});
   for (const std::string& warning : ranks.warnings) say("warning: " + warning);
   std::vector<std::optional<profiles::Join>> joins(ranks.profiles.size());
-  for (size_t index = 0; !options.trace.empty() && index < joins.size(); ++index)
-    joins[index] = profiles::join(*ranks.profiles[index], trace);
+  if (!options.trace.empty()) joins = join_all(ranks, trace, options.offset);
   for (size_t index = 0; index < joins.size(); ++index) {
     const profiles::Profile& profile = *ranks.profiles[index];
     const fs::path target = target_of(options, profile);
     writers::WholeFile file(target);
-    writers::write_annotated(profile, [&](std::string_view text) { file.write(text); });
+    const uint64_t named_aside = writers::write_annotated(profile, [&](std::string_view text) { file.write(text); });
     file.finish();
     say_outcome(profile, target, joins[index]);
+    if (named_aside == 0) continue;
+    say(fmt::format(R"(In {} the name is under "{}", since "{}" already holds something else.)",
+                    count_of(named_aside, "event"), profiles::kOwnNameKey, profiles::kNameKey));
   }
   return 0;
 }
@@ -96,6 +128,21 @@ Command add_annotate(CLI::App& app) {
           "--trace", options->trace,
           "A gputap trace of the same run, which names ctypes calls, fused groups and replays, and adds call sites")
       ->type_name("DIR");
+  constexpr double kMostSeconds = 4e9;  // a clock that counts from boot is decades behind
+  const CLI::Validator is_offset(
+      [](const std::string& text) {
+        double seconds = 0;
+        return CLI::detail::lexical_cast(text, seconds) && std::abs(seconds) <= kMostSeconds
+                   ? ""
+                   : text + " is not an offset in seconds";
+      },
+      "");
+  command
+      ->add_option("--offset", options->offset,
+                   "How far the trace's clock is ahead, to within 1 ms, if that cannot be worked out")
+      ->needs("--trace")
+      ->check(is_offset)
+      ->type_name("SECONDS");
   command
       ->add_option("-o,--out", options->out,
                    "Where to write: gzipped if it ends in .gz, standard output for -, and a directory for a directory")

@@ -60,6 +60,7 @@ inline int64_t id_of(std::string_view text) {
   return is_number ? id : static_cast<int64_t>(wire::hash_text(text) >> 33);
 }
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON's handlers override statically
 class EventFields : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, EventFields> {
  public:
   EventFields(TraceEvent& event, rapidjson::InsituStringStream& stream) : event_(event), stream_(stream) {
@@ -185,5 +186,6 @@ class EventFields : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Event
   size_t items_ = 0;
   bool in_args_ = false;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace gputap::profiles

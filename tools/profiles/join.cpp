@@ -71,7 +71,7 @@ class Joiner {
     }
   }
 
-  std::optional<Candidate> fit(const model::TracedProcess& process) {
+  std::optional<Candidate> fit(const model::TracedProcess& process, std::optional<int64_t> offset_ns) {
     std::vector<std::pair<TimedCall, size_t>> found;
     std::set<int64_t> tids;
     process.read([&](const model::Event& event) {
@@ -87,12 +87,13 @@ class Joiner {
     std::vector<size_t> places;
     for (const auto& [call, place] : found) traced.push_back(call), places.push_back(place);
     std::vector<TimedCall> profiled;
+    profiled.reserve(wanted_.size());
     for (const auto& [call, runs] : wanted_) {
       // For a thread that it does not know, Kineto makes up a number.
       profiled.push_back({call->start_ns, call->end_ns, call->is_replay() ? kReplay : kinds_(runs[0]->shape->kernel),
                           tids.contains(call->tid) ? call->tid : 0});
     }
-    std::optional<ClockFit> fit = fit_clocks(profiled, traced);
+    std::optional<ClockFit> fit = fit_clocks(profiled, traced, offset_ns);
     return fit ? std::optional(Candidate{&process, std::move(*fit), std::move(places)}) : std::nullopt;
   }
 
@@ -103,6 +104,7 @@ class Joiner {
       if (partner) by_place[candidate->places[*partner]] = &wanted_[index];
       if (!partner) doubt(candidate != nullptr ? kNoPartner : kNoFit, wanted_[index].runs.size());
     }
+    join_.has_no_fit = join_.doubtful.contains(kNoFit);
     if (candidate == nullptr) return join_;
     join_.offset_ns = candidate->fit.offset_ns;
     size_t place = 0;
@@ -194,22 +196,20 @@ class Joiner {
 
 }  // namespace
 
-Join join(Profile& profile, const model::Trace& trace) {
+std::optional<Join> join(Profile& profile, const model::Trace& trace, std::optional<int64_t> offset_ns) {
   std::vector<const model::TracedProcess*> same_pid;
   for (const auto& process : trace.processes) {
     if (process->pid == profile.pid) same_pid.push_back(process.get());
   }
-  if (same_pid.empty()) {
-    throw store::TraceError(fmt::format("{} is of process {}, which is not in {}; both must be recorded in one run",
-                                        profile.path.native(), profile.pid, trace.name));
-  }
+  if (same_pid.empty()) return std::nullopt;
   // Hosts and containers reuse pids.
   const auto is_other_rank = [&](const model::Process* process) { return process->global_rank != profile.rank; };
   if (!std::ranges::all_of(same_pid, is_other_rank)) std::erase_if(same_pid, is_other_rank);
   Joiner joiner(profile);
   std::vector<Candidate> candidates;
   for (const model::TracedProcess* process : same_pid) {
-    if (std::optional<Candidate> candidate = joiner.fit(*process)) candidates.push_back(std::move(*candidate));
+    if (std::optional<Candidate> candidate = joiner.fit(*process, offset_ns))
+      candidates.push_back(std::move(*candidate));
   }
   return joiner.finish(candidates.size() == 1 ? candidates.data() : nullptr);
 }

@@ -10,6 +10,7 @@
 
 #include "collector/store/json.h"
 #include "tools/model/names.h"
+#include "tools/profiles/loose_values.h"
 
 namespace gputap::profiles {
 namespace {
@@ -17,7 +18,6 @@ namespace {
 using enum wire::Role;
 using store::text_in;
 
-constexpr const char* kName = "Collective name";
 constexpr const char* kIn = "In msg nelems";
 constexpr const char* kOut = "Out msg nelems";
 constexpr const char* kDtype = "dtype";
@@ -103,14 +103,6 @@ const Word* word_in(const std::string& letters) {
   return found != kWords.end() ? found : nullptr;
 }
 
-std::optional<int64_t> count_in(const rapidjson::Value& args, const char* key) {
-  const std::string_view text = text_in(args, key);
-  int64_t count = -1;
-  std::from_chars(text.begin(), text.end(), count);
-  if (args.IsObject() && args.HasMember(key) && args[key].IsInt64()) count = args[key].GetInt64();
-  return count >= 0 ? std::optional(count) : std::nullopt;
-}
-
 // Groups that a split made at once may share a name, but not their first rank.
 std::string comm_of(const rapidjson::Value& args) {
   if (const std::string_view own = text_in(args, kComm); !own.empty()) return std::string(own);
@@ -121,11 +113,14 @@ std::string comm_of(const rapidjson::Value& args) {
   return name.empty() ? "" : first == 0 ? fmt::format("pg{}", name) : fmt::format("pg{}@{}", name, first);
 }
 
-std::optional<uint64_t> product_of(const rapidjson::Value& dimensions) {
+std::optional<uint64_t> product_of(const rapidjson::Value& shape) {
+  rapidjson::Document parsed_shape;
+  const rapidjson::Value& dimensions = *unquoted(shape, parsed_shape);
   if (!dimensions.IsArray()) return std::nullopt;
   uint64_t product = 1;
   for (const rapidjson::Value& each : dimensions.GetArray()) {
-    if (!each.IsUint64() || __builtin_mul_overflow(product, each.GetUint64(), &product)) return std::nullopt;
+    const std::optional<int64_t> length = as_count(each);
+    if (!length || __builtin_mul_overflow(product, *length, &product)) return std::nullopt;
   }
   return product;
 }
@@ -169,7 +164,7 @@ Label read_label(const rapidjson::Value& args) {
     const std::optional<int64_t> count = count_in(args, key);
     return count ? count : count_in(args, other);
   };
-  Label label{.name = std::string(text_in(args, kName)),
+  Label label{.name = std::string(text_in(args, text_in(args, kOwnNameKey).empty() ? kNameKey : kOwnNameKey)),
               .source = std::string(text_in(args, kSource)),
               .in_elements = count_in(args, kIn),
               .out_elements = count_in(args, kOut),
@@ -186,7 +181,10 @@ Label read_label(const rapidjson::Value& args) {
 
 void read_shapes(const rapidjson::Value& args, bool takes_all, Label& label) {
   const auto types = store::array_in(args, "Input type");
-  const auto shapes = store::array_in(args, store::array_in(args, "Input Dims").Empty() ? "Input dims" : "Input Dims");
+  const char* key = store::member_of(args, "Input Dims").IsNull() ? "Input dims" : "Input Dims";
+  rapidjson::Document parsed;
+  const rapidjson::Value& shapes = *unquoted(store::member_of(args, key), parsed);
+  if (!shapes.IsArray()) return;
   const Dtype* dtype = nullptr;
   uint64_t elements = 0;
   for (rapidjson::SizeType input = 0; input < std::min(types.Size(), shapes.Size()); ++input) {
@@ -265,7 +263,7 @@ std::vector<std::pair<std::string_view, std::string>> args_of(const Label& label
   const auto add_number = [&](std::string_view key, std::optional<uint64_t> number) {
     if (number) args.emplace_back(key, std::to_string(*number));
   };
-  add_text(kName, label.name);
+  add_text(kNameKey, label.name);
   add_number(kIn, label.in_elements);
   add_number(kOut, label.out_elements);
   add_number(kGroupSize, label.group_size);

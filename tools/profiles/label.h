@@ -31,6 +31,9 @@ struct Label {
   [[nodiscard]] bool names_an_operation() const;
 };
 
+constexpr const char* kNameKey = "Collective name";
+constexpr const char* kOwnNameKey = "gputap name";  // where that holds something else, such as "wait"
+
 constexpr std::string_view kFromKernel = "profiler label";
 constexpr std::string_view kFromTrace = "gputap trace";
 

@@ -1,105 +1,29 @@
-// Ranks start recording at different collectives, and their clocks differ. But they all finish an all-reduce together,
-// so two ranks' lists are shifted against each other until their ends keep a constant distance.
 #include "tools/profiles/line_up.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
-#include "tools/model/names.h"
+#include "tools/profiles/pair_ends.h"
 
 namespace gputap::profiles {
 namespace {
-
-constexpr int64_t kMostShift = 32;
-constexpr int64_t kSamples = 64;
-constexpr int64_t kSameClockNs = 1'000'000;
-
-struct Entry {
-  const KernelRun* run;
-  wire::Role role;
-};
 
 // One rank's collectives in one group or, where the file names none, in one stream.
 struct List {
   const Profile* profile = nullptr;
   std::string comm;
   std::string_view library;
-  std::vector<Entry> entries;
-  int64_t shift = 0;      // from its own places to those in its group's first list
-  int64_t offset_ns = 0;  // from its ends to theirs
+  std::vector<Collective> collectives;         // by their ends
+  std::vector<std::optional<int64_t>> places;  // in its group's first list
 };
 
-// Nothing if they cannot be one collective, else whether their ends should coincide.
-std::optional<bool> must_end_together(const Entry& one, const Entry& other) {
-  const auto& size = one.run->label->in_elements;
-  const auto& other_size = other.run->label->in_elements;
-  const bool may_be_uneven = one.role != wire::Role::all_reduce && one.role != wire::Role::broadcast;
-  if (one.role != other.role || (size && other_size && size != other_size && !may_be_uneven)) return std::nullopt;
-  return wire::waits_for_all(one.role);
-}
+using Group = std::vector<List>;
 
-// 0 if they end together, and 1 if they are as far apart as is allowed, or further.
-double miss_of(const KernelRun& one, const KernelRun& other, int64_t offset_ns, const Profile& profile) {
-  constexpr int64_t kNsPerNsOfDrift = 100'000;
-  const int64_t shorter_ns = std::min(one.end_ns - one.start_ns, other.end_ns - other.start_ns);
-  const int64_t allowed_ns = 50'000 + shorter_ns / 10 + (profile.end_ns - profile.start_ns) / kNsPerNsOfDrift;
-  return std::min(1.0, std::abs(static_cast<double>(one.end_ns - other.end_ns) - static_cast<double>(offset_ns)) /
-                           static_cast<double>(allowed_ns));
-}
-
-struct Fit {
-  int64_t shift;
-  int64_t offset_ns;
-  double miss;
-};
-
-std::optional<Fit> fit_at(const List& first, const List& list, int64_t shift) {
-  const int64_t begin = std::max<int64_t>(0, -shift);
-  const int64_t count = std::min(std::ssize(list.entries), std::ssize(first.entries) - shift) - begin;
-  if (2 * count < std::min(std::ssize(list.entries), std::ssize(first.entries))) return std::nullopt;
-  std::vector<std::pair<const KernelRun*, const KernelRun*>> pairs;
-  for (int64_t sample = 0; sample < std::min(count, kSamples); ++sample) {
-    const int64_t place = begin + sample * count / std::min(count, kSamples);
-    const std::optional<bool> together = must_end_together(first.entries[place + shift], list.entries[place]);
-    if (!together) return std::nullopt;
-    if (*together) pairs.emplace_back(first.entries[place + shift].run, list.entries[place].run);
-  }
-  if (pairs.empty()) return std::nullopt;
-  const auto distance = [](const auto& pair) { return pair.first->end_ns - pair.second->end_ns; };
-  std::ranges::nth_element(pairs, pairs.begin() + std::ssize(pairs) / 2, {}, distance);
-  Fit fit{shift, distance(pairs[pairs.size() / 2]), 0};
-  // Any one or two can be made to coincide.
-  if (pairs.size() < 3 && std::abs(fit.offset_ns) > kSameClockNs) return std::nullopt;
-  for (const auto& [one, other] : pairs)
-    fit.miss += miss_of(*one, *other, fit.offset_ns, *list.profile) / static_cast<double>(pairs.size());
-  return fit.miss <= (list.comm.empty() ? 0.3 : 0.6) ? std::optional(fit) : std::nullopt;
-}
-
-// Of the shifts that fit about equally well, the one that makes the clocks differ least.
-bool fit_to(const List& first, List& list) {
-  if (first.comm != list.comm || first.library != list.library) return false;
-  const int64_t middle = std::ssize(list.entries) / 2;
-  const int64_t by_time =
-      std::ranges::partition_point(
-          first.entries, [&](const Entry& entry) { return entry.run->end_ns < list.entries[middle].run->end_ns; }) -
-      first.entries.begin() - middle;
-  std::set<int64_t> shifts;
-  for (int64_t shift = -kMostShift; shift <= kMostShift; ++shift) shifts.insert({shift, by_time + shift});
-  std::vector<Fit> fits;
-  for (const int64_t shift : shifts) {
-    if (const std::optional<Fit> fit = fit_at(first, list, shift)) fits.push_back(*fit);
-  }
-  if (fits.empty()) return false;
-  const double least = std::ranges::min(fits, {}, &Fit::miss).miss;
-  std::erase_if(fits, [&](const Fit& fit) { return fit.miss > 2 * least + 0.02; });
-  const Fit best = std::ranges::min(fits, {}, [](const Fit& fit) { return std::abs(fit.offset_ns); });
-  list.shift = best.shift;
-  list.offset_ns = best.offset_ns;
-  return true;
-}
-
-std::vector<List> lists_of(const Profile& profile) {
+void add_lists(const Profile& profile, std::vector<List>& all) {
   std::map<std::tuple<std::string, std::string_view, std::optional<int64_t>, int64_t>, List> lists;
   for (const KernelRun& run : profile.runs) {
     const std::optional<wire::Role> role = run.label != nullptr ? role_in(run.label->name) : std::nullopt;
@@ -107,33 +31,53 @@ std::vector<List> lists_of(const Profile& profile) {
     const std::string& comm = run.label->comm;
     const std::string_view library = run.shape->kernel->library;
     List& list = lists[{comm, library, run.shape->device, comm.empty() ? run.shape->stream : 0}];
-    if (list.entries.empty()) list = {&profile, comm, library};
+    if (list.collectives.empty()) list = {&profile, comm, library};
     // Of a call's kernels, the last says when it ended.
-    if (!list.entries.empty() && list.entries.back().run->label == run.label) list.entries.pop_back();
-    list.entries.push_back({&run, *role});
+    if (!list.collectives.empty() && list.collectives.back().run->label == run.label) list.collectives.pop_back();
+    list.collectives.push_back({&run, *role});
   }
-  std::vector<List> all;
-  all.reserve(lists.size());
-  for (auto& entry : lists) all.push_back(std::move(entry.second));
-  return all;
+  for (auto& [key, list] : lists) {
+    std::ranges::stable_sort(list.collectives, {}, [](const Collective& each) { return each.run->end_ns; });
+    all.push_back(std::move(list));
+  }
 }
 
-void number(const std::vector<List>& group, const std::string& inferred_comm) {
-  const List& first = group[0];
-  const int64_t least_shift = std::ranges::min_element(group, {}, &List::shift)->shift;
+bool fit_to(const Group& group, List& list) {
+  if (group[0].comm != list.comm || group[0].library != list.library) return false;
+  if (list.comm.empty() && std::ranges::count(group, list.profile, &List::profile) > 0) return false;
+  list.places = pair_ends(group[0].collectives, list.collectives, !list.comm.empty());
+  return !list.places.empty();
+}
+
+// The largest first, each led by its longest list.
+std::vector<Group> groups_of(std::span<const std::unique_ptr<Profile>> profiles) {
+  std::vector<List> lists;
+  for (const auto& profile : profiles) add_lists(*profile, lists);
+  std::ranges::stable_sort(lists, std::greater<>(), [](const List& list) { return list.collectives.size(); });
+  std::vector<Group> groups;
+  for (List& list : lists) {
+    auto group = std::ranges::find_if(groups, [&](const Group& each) { return fit_to(each, list); });
+    if (group == groups.end()) {
+      group = groups.emplace(group);
+      list.places.resize(list.collectives.size());
+      std::iota(list.places.begin(), list.places.end(), 0);
+    }
+    group->push_back(std::move(list));
+  }
+  std::ranges::stable_sort(groups, std::greater<>(), &Group::size);
+  return groups;
+}
+
+void number(const Group& group, const std::string& inferred_comm) {
+  int64_t least = 0;
   for (const List& list : group) {
-    for (int64_t place = 0; place < std::ssize(list.entries); ++place) {
-      const Entry& entry = list.entries[place];
-      Label& label = *entry.run->label;
-      const int64_t other = place + list.shift;
-      if (other >= 0 && other < std::ssize(first.entries)) {
-        const std::optional<bool> together = must_end_together(first.entries[other], entry);
-        // A stream may also carry another group's collectives.
-        const bool is_apart = list.comm.empty() && together == true &&
-                              miss_of(*first.entries[other].run, *entry.run, list.offset_ns, *list.profile) == 1;
-        if (!together || is_apart) continue;
-      }
-      label.seq = other - least_shift;
+    for (const std::optional<int64_t> place : list.places) least = std::min(least, place.value_or(0));
+  }
+  for (const List& list : group) {
+    for (size_t index = 0; index < list.places.size(); ++index) {
+      if (!list.places[index]) continue;
+      Label& label = *list.collectives[index].run->label;
+      label.seq = *list.places[index] - least;
       if (!list.comm.empty()) continue;
       label.comm = inferred_comm;
       if (list.profile->world_size != std::ssize(group) || (label.group_size && label.group_size != std::ssize(group)))
@@ -145,29 +89,91 @@ void number(const std::vector<List>& group, const std::string& inferred_comm) {
   }
 }
 
+bool waits(const Collective& collective) { return wire::waits_for_all(collective.role); }
+
+// What could not be lined up, and on which ranks.
+struct LeftOut {
+  size_t count = 0;
+  std::set<std::pair<std::optional<int64_t>, int64_t>> ranks;  // and pids
+
+  void name(const List& list) { ranks.emplace(list.profile->rank, list.profile->pid); }
+
+  [[nodiscard]] std::string whose() const {
+    constexpr size_t kMostNamed = 4;
+    std::vector<std::string> names;
+    names.reserve(ranks.size());
+    for (const auto& [rank, pid] : ranks)
+      names.push_back(fmt::format("{} {}", rank ? "rank" : "pid", rank.value_or(pid)));
+    names.resize(std::min(names.size(), kMostNamed));
+    const std::string more = ranks.size() > kMostNamed ? fmt::format(" and {} more", ranks.size() - kMostNamed) : "";
+    return fmt::format("{}{}", fmt::join(names, ", "), more);
+  }
+};
+
+// Those that some rank lacks in the middle of its recording.
+void count_gaps(const Group& group, LeftOut& gaps) {
+  const List& first = group[0];
+  std::set<int64_t> lacked;
+  size_t most_unpaired = 0;
+  for (const List& list : std::span(group).subspan(1)) {
+    std::optional<int64_t> last;
+    size_t unpaired = 0;
+    size_t skipped = 0;
+    for (size_t index = 0; index < list.places.size(); ++index) {
+      const std::optional<int64_t> place = list.places[index];
+      unpaired += !place && waits(list.collectives[index]) ? 1 : 0;
+      if (!place || *place < 0 || *place >= std::ssize(first.collectives)) continue;
+      for (int64_t gap = last.value_or(*place) + 1; gap < *place; ++gap) {
+        if (waits(first.collectives[gap])) lacked.insert(gap), ++skipped;
+      }
+      last = place;
+    }
+    // One that both have, but that did not pair, is in both counts.
+    most_unpaired = std::max(most_unpaired, unpaired - std::min(unpaired, skipped));
+    if (skipped > 0) gaps.name(list);
+    if (unpaired > skipped) gaps.name(first);
+  }
+  gaps.count += lacked.size() + most_unpaired;
+}
+
 }  // namespace
 
-void line_up(std::span<const std::unique_ptr<Profile>> profiles) {
-  if (profiles.size() < 2) return;
-  std::vector<std::vector<List>> groups;
-  for (const auto& profile : profiles) {
-    for (List& list : lists_of(*profile)) {
-      auto group = std::ranges::find_if(groups, [&](const std::vector<List>& each) {
-        return (each.back().profile != list.profile || !list.comm.empty()) && fit_to(each[0], list);
-      });
-      if (group == groups.end()) group = groups.emplace(group);
-      group->push_back(std::move(list));
-    }
-  }
-  std::ranges::stable_sort(groups, std::greater<>(), &std::vector<List>::size);
+std::vector<std::string> line_up(std::span<const std::unique_ptr<Profile>> profiles) {
+  if (profiles.size() < 2) return {};
+  const std::vector<Group> groups = groups_of(profiles);
+  std::map<std::pair<std::string_view, std::string_view>, size_t> parts;  // by group and library
+  for (const Group& group : groups) ++parts[{group[0].comm, group[0].library}];
   std::set<std::string> numbered;
   size_t inferred = 0;
-  for (const std::vector<List>& group : groups) {
+  LeftOut strays;
+  LeftOut gaps;
+  for (const Group& group : groups) {
     const std::string& comm = group[0].comm;
     // Parts of one group that do not line up with each other would number different collectives alike.
-    if (group.size() < 2 || (!comm.empty() && !numbered.insert(comm).second)) continue;
-    number(group, comm.empty() ? std::string(kInferredComm) + std::to_string(++inferred) : "");
+    if (group.size() > 1 && (comm.empty() || numbered.insert(comm).second)) {
+      number(group, comm.empty() ? std::string(kInferredComm) + std::to_string(++inferred) : "");
+      count_gaps(group, gaps);
+    } else if (parts[{comm, group[0].library}] > 1) {
+      for (const List& list : group) {
+        strays.count += std::ranges::count_if(list.collectives, waits);
+        if (std::ranges::any_of(list.collectives, waits)) strays.name(list);
+      }
+    }
   }
+  std::vector<std::string> warnings;
+  if (strays.count > 0) {
+    warnings.push_back(
+        fmt::format("{} {} of {} {} up with no other rank's, and so a wait for {} is not seen. Their peers' files may "
+                    "be missing or of another run, or the clocks disagree and the recordings began over {} "
+                    "collectives apart",
+                    strays.count, strays.count == 1 ? "kernel" : "kernels", strays.whose(),
+                    strays.count == 1 ? "lines" : "line", strays.count == 1 ? "it" : "them", kMostShift));
+  }
+  if (gaps.count > 0) {
+    warnings.push_back(fmt::format("{} {} not split into waiting and transfer, for want of a matching kernel on {}",
+                                   gaps.count, gaps.count == 1 ? "collective is" : "collectives are", gaps.whose()));
+  }
+  return warnings;
 }
 
 }  // namespace gputap::profiles

@@ -13,6 +13,7 @@
 #include "tools/model/names.h"
 #include "tools/model/step_markers.h"
 #include "tools/profiles/event_fields.h"
+#include "tools/profiles/loose_values.h"
 #include "tools/profiles/scopes.h"
 
 namespace gputap::profiles {
@@ -78,13 +79,14 @@ class Loader : public EventVisitor {
 
   void on_member(std::string_view key, std::string_view json) override {
     has_own_events_ = has_own_events_ || key == "deviceProperties";
-    if (key == "baseTimeNanoseconds") std::from_chars(json.begin() + (json[0] == '"' ? 1 : 0), json.end(), base_ns_);
+    if (key == "baseTimeNanoseconds") base_ns_ = as_count(parsed(json)).value_or(0);
     if (key == "host_name" && json[0] == '"') profile_.host = parsed(json).GetString();
     if (key == "distributedInfo") read_ranks(parsed(json));
   }
 
   void on_event(const TraceEvent& event) override {
     const TraceEvent::Numbers& numbers = event.numbers;
+    if (numbers.phase == 'M' && event.name == kNotWholeEvent) was_cut_ = true;
     if (numbers.phase != 'X') return;
     const Category category = category_of(event.category);
     has_own_events_ = has_own_events_ || category != Category::foreign;
@@ -111,6 +113,8 @@ class Loader : public EventVisitor {
 
   void finish() {
     const std::string name = profile_.path;
+    if (was_cut_) profile_.warnings.push_back(name + " was annotated from a file that was not whole");
+    profile_.is_whole = profile_.warnings.empty();
     if (!has_own_events_ && profile_.is_whole)
       throw NotAProfile(name + " is not a PyTorch profiler trace: none of its events is of the profiler's categories");
     if (timeless_ > 0)
@@ -142,15 +146,12 @@ class Loader : public EventVisitor {
 
   // A group of one launches nothing, so where all the others are equally large, that is each kernel's group's size.
   void read_ranks(const rapidjson::Value& info) {
-    const auto count = [&](const char* key) {
-      return store::member_of(info, key).IsUint() ? std::optional(store::number_in(info, key)) : std::nullopt;
-    };
-    profile_.rank = count("rank");
-    profile_.world_size = count("world_size");
+    profile_.rank = count_in(info, "rank");
+    profile_.world_size = count_in(info, "world_size");
     profile_.nccl_version = version_code(store::text_in(info, "nccl_version"));
     std::set<int64_t> sizes{profile_.world_size.value_or(0)};
     const auto groups = store::array_in(info, "pg_config");
-    for (const rapidjson::Value& group : groups) sizes.insert(store::number_in(group, "pg_size"));
+    for (const rapidjson::Value& group : groups) sizes.insert(count_in(group, "pg_size").value_or(0));
     sizes.erase(1);
     if (sizes.size() == 1 && *sizes.begin() > 1 && (!groups.Empty() || profile_.world_size == 2))
       only_group_size_ = *sizes.begin();
@@ -205,10 +206,16 @@ class Loader : public EventVisitor {
 
   void tie_runs_to_calls() {
     // Each process counts its correlations for itself, and a kernel does not say whose it is.
-    if (launching_pids_.size() > 1) {
-      profile_.warnings.push_back(profile_.path.native() +
-                                  " holds several processes, so its kernels are not tied to their launches; give "
-                                  "each rank's own file");
+    profile_.is_merged = launching_pids_.size() > 1;
+    if (profile_.is_merged) {
+      const auto unnamed = std::ranges::count_if(
+          profile_.runs, [](const KernelRun& run) { return run.communicates() && !run.is_named(); });
+      profile_.warnings.push_back(fmt::format(
+          "{} holds several processes, so its kernels are not tied to their launches{}; give each rank's own file",
+          profile_.path.native(),
+          unnamed == 0
+              ? ""
+              : fmt::format(", which leaves {} communication kernel{} unknown", unnamed, unnamed == 1 ? "" : "s")));
       for (KernelRun& run : profile_.runs) run.correlation = 0;
     }
     std::unordered_map<int64_t, const RuntimeCall*> calls(profile_.runs.size());
@@ -245,6 +252,7 @@ class Loader : public EventVisitor {
   int64_t last_ns_ = INT64_MIN;
   uint64_t timeless_ = 0;
   bool has_own_events_ = false;
+  bool was_cut_ = false;
 };
 
 }  // namespace
@@ -254,7 +262,6 @@ std::unique_ptr<Profile> load_profile(const std::filesystem::path& path) {
   profile->path = path;
   Loader loader(*profile);
   profile->warnings = read_trace_events(path, loader);
-  profile->is_whole = profile->warnings.empty();
   loader.finish();
   return profile;
 }

@@ -58,10 +58,14 @@ struct KernelRun {
   }
 };
 
+// The event by which `annotate` hands on that its input was not whole.
+constexpr std::string_view kNotWholeEvent = "gputap: not whole";
+
 struct Profile {
   std::filesystem::path path;
   std::vector<std::string> warnings;
   bool is_whole = true;
+  bool is_merged = false;  // of several processes, so that no kernel is tied to its launch
 
   std::string host;  // empty if unknown
   int64_t pid = 0;

@@ -2,13 +2,16 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <map>
 #include <set>
 #include <thread>
 
+#include "collector/store/directory.h"
 #include "collector/store/file.h"
 #include "tools/profiles/line_up.h"
 #include "tools/profiles/trace_events.h"
@@ -50,7 +53,7 @@ size_t count_named(const Profile& profile) {
   });
 }
 
-// An annotated file often lies beside its original.
+// An annotated file often lies beside its original. Leaves them in the order of their starts.
 void drop_copies(Ranks& ranks) {
   const auto identity = [](const auto& profile) {
     return std::tuple(profile->start_ns, profile->end_ns, profile->rank, profile->pid, profile->runs.size());
@@ -68,8 +71,31 @@ void drop_copies(Ranks& ranks) {
   std::erase(profiles, nullptr);
 }
 
-// A rank that is recorded again starts another. They must be in the order of their starts.
-void number_runs(const std::vector<std::unique_ptr<Profile>>& profiles) {
+using Profiles = std::vector<std::unique_ptr<Profile>>;
+
+// If each rank has as many files, its first is of the first run and so on, whatever the clocks say.
+bool number_runs_by_turn(const Profiles& profiles) {
+  std::map<int64_t, std::vector<Profile*>> by_rank;
+  for (const auto& profile : profiles) {
+    if (profile->rank) by_rank[*profile->rank].push_back(profile.get());
+  }
+  if (by_rank.size() < 2) return false;
+  const std::vector<Profile*>& first = by_rank.begin()->second;
+  for (const auto& [rank, own] : by_rank) {
+    if (!std::ranges::equal(own, first, {}, &Profile::world_size, &Profile::world_size)) return false;
+  }
+  for (const auto& [rank, own] : by_rank) {
+    for (int run = 0; Profile * profile : own) profile->run = ++run;
+  }
+  for (const auto& profile : profiles) {
+    const auto distance = [&](const Profile* other) { return std::abs(other->start_ns - profile->start_ns); };
+    if (!profile->rank) profile->run = std::ranges::min(first, {}, distance)->run;
+  }
+  return true;
+}
+
+// A rank that is recorded again starts another, as does a long gap.
+void number_runs_by_time(const Profiles& profiles) {
   int run = 0;
   int64_t end_ns = 0;
   std::set<std::pair<std::optional<int64_t>, int64_t>> present;
@@ -82,9 +108,7 @@ void number_runs(const std::vector<std::unique_ptr<Profile>>& profiles) {
   }
 }
 
-}  // namespace
-
-std::vector<fs::path> profile_files_in(const fs::path& directory) {
+std::vector<fs::path> files_directly_in(const fs::path& directory) {
   std::vector<fs::path> files = store::list_directory(directory);
   std::erase_if(files, [](const fs::path& path) {
     std::error_code unknown;
@@ -92,6 +116,22 @@ std::vector<fs::path> profile_files_in(const fs::path& directory) {
     const bool is_named_so = name.ends_with(".json") || name.ends_with(".gz") || name.ends_with(".json.tmp");
     return !is_named_so || name.starts_with('.') || fs::is_directory(path, unknown);
   });
+  return files;
+}
+
+}  // namespace
+
+std::vector<fs::path> profile_files_in(const fs::path& directory) {
+  std::vector<fs::path> files = files_directly_in(directory);
+  if (!files.empty()) return files;
+  for (const fs::path& folder : store::list_directory(directory)) {
+    std::error_code unknown;
+    if (!fs::is_directory(folder, unknown) || access(folder.c_str(), R_OK) != 0) continue;
+    // Those of a directory that holds gputap's own traces are something else.
+    if (fs::exists(folder / store::kMarkerName, unknown)) return {};
+    if (!folder.filename().native().starts_with('.'))
+      std::ranges::move(files_directly_in(folder), std::back_inserter(files));
+  }
   return files;
 }
 
@@ -118,13 +158,13 @@ Ranks load_ranks(const std::vector<fs::path>& paths) {
                                         ranks.warnings.empty() ? "" : ". " + ranks.warnings[0]));
   }
   drop_copies(ranks);
-  number_runs(ranks.profiles);
+  if (!number_runs_by_turn(ranks.profiles)) number_runs_by_time(ranks.profiles);
   std::ranges::stable_sort(ranks.profiles, {}, [](const auto& profile) {
     return std::tuple(profile->run, profile->rank.value_or(INT64_MAX), profile->pid);
   });
   for (auto first = ranks.profiles.begin(); first != ranks.profiles.end();) {
     const auto last = std::ranges::upper_bound(ranks.profiles, (*first)->run, {}, &Profile::run);
-    line_up({std::exchange(first, last), last});
+    std::ranges::move(line_up({std::exchange(first, last), last}), std::back_inserter(ranks.not_lined_up));
   }
   return ranks;
 }

@@ -74,16 +74,23 @@ class Repairer {
   Fit fit_after(size_t quote, char closer) {
     size_t at = after(quote + 1);
     const bool is_last = letter_at(at) == closer;
-    if (!is_last && letter_at(at) != ',') return is_end(at) ? Fit::possible : Fit::none;
-    for (int closed = 0; is_one_of(letter_at(after(at, ",")), "]}") && closed < kMostNesting; ++closed) {
+    const bool lacks_comma = closer == '}' && !key_at(at).empty();
+    if (!is_last && letter_at(at) != ',' && !lacks_comma) return is_end(at) ? Fit::possible : Fit::none;
+    int closed = 0;
+    for (; is_one_of(letter_at(after(at, ",")), "]}") && closed < kMostNesting; ++closed) {
       at = after(at, ",") + 1;
       closer = '\0';
     }
     const size_t next = after(at, ",");
-    if (is_end(next)) return Fit::possible;
+    // An event ends, and the next one starts or their list ends too.
+    const bool starts_event = letter_at(next) == '{' && !key_at(after(next + 1)).empty();
+    const bool ends_event = depth_ > 0 && closed >= depth_;
+    if (is_end(next)) return ends_event ? Fit::sure : Fit::possible;
     const std::string_view gap = text_.substr(quote, next - quote);
-    if (text_.substr(at, next - at).find(',') == std::string_view::npos) return Fit::none;
+    if (!lacks_comma && text_.substr(at, next - at).find(',') == std::string_view::npos) return Fit::none;
     const std::string_view key = key_at(next);
+    if (ends_event && (closed == depth_ ? starts_event : gap.find(']') != std::string_view::npos && !key.empty()))
+      return Fit::sure;
     if (key.empty() && (closer == '}' || !is_one_of(letter_at(next), "\"[{-0123456789tfn"))) return Fit::none;
     const bool is_sure = gap.find('\n') != std::string_view::npos ||
                          (!key.empty() && std::ranges::count(kSureKeys, key.substr(1, key.size() - 2)) > 0);
@@ -170,11 +177,13 @@ class Repairer {
     at_ = after(at_);
     if (is_end(at_)) return void(result_.outcome = Repair::unfinished);
     const char first = text_[at_];
+    depth_ = depth;
     first == '{' || first == '[' ? container(depth) : first == '"' ? string(closer) : word();
   }
 
   std::string_view text_;
   size_t at_ = 0;
+  int depth_ = 0;  // of the value being read
   bool has_reached_end_ = false;
   Repair result_;
 };

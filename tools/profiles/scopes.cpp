@@ -36,7 +36,7 @@ class Namer {
 
   void name(KernelRun& run) {
     close_before(run.call->start_ns);
-    std::erase_if(open_, [&](const Scope* scope) { return scope->end_ns < run.call->start_ns; });
+    std::erase_if(open_, [&](const Scope* scope) { return scope->end_ns <= run.call->start_ns; });
     run.frames = frames();
     std::vector<const Scope*> naming(open_.rbegin(), open_.rend());
     std::ranges::stable_sort(naming, {}, &Scope::kind);
@@ -57,7 +57,7 @@ class Namer {
 
  private:
   void close_before(int64_t time_ns) {
-    for (; !open_.empty() && open_.back()->end_ns < time_ns; open_.pop_back()) {
+    for (; !open_.empty() && open_.back()->end_ns <= time_ns; open_.pop_back()) {
       const Scope* scope = open_.back();
       const bool is_transfer = scope->kind == ScopeKind::parameters &&
                                wire::is_point_to_point(role_in(scope->label->name).value_or(wire::Role::unknown));
@@ -67,10 +67,11 @@ class Namer {
 
   const Frames* frames() {
     Frames names;
-    for (auto scope = open_.rbegin(); scope != open_.rend(); ++scope) {
-      if ((*scope)->kind == ScopeKind::python) names.push_back((*scope)->name);
+    for (const Scope* scope : open_) {
+      if (scope->kind == ScopeKind::python) names.push_back(scope->name);
     }
     if (names.empty()) return nullptr;
+    std::ranges::reverse(names);
     const Frames*& kept = stacks_[names];
     return kept != nullptr ? kept : kept = &profile_.stacks.emplace_back(names);
   }
@@ -132,8 +133,9 @@ std::optional<Label> label_of_scope(std::string_view name, ScopeKind kind, const
   const std::optional<wire::Role> role = role_in(label.name);
   if (!role) return std::nullopt;
   label.source = name.substr(0, name.find(' '));  // a send's scope goes on with its ranks
-  // The first tensor of c10d's other operators is their output.
-  const bool starts_with_input = !name.starts_with("c10d::") || role == wire::Role::all_reduce;
+  // The first tensor of c10d's other operators is their output, and that of a fused one may be a matrix to multiply.
+  const bool starts_with_input =
+      (!name.starts_with("c10d::") || role == wire::Role::all_reduce) && name.find("fused_") == std::string_view::npos;
   if (kind != ScopeKind::parameters && starts_with_input) read_shapes(args, kind == ScopeKind::backend, label);
   return label;
 }

@@ -14,6 +14,17 @@ constexpr size_t kLargestValue = 16U << 20;
 constexpr size_t kLookahead = 1U << 14;
 constexpr size_t kWindow = 1U << 18;
 
+// `{"name": "f"}", "pid": 1}` seems to end after the f, but no quote stands between two events.
+bool may_end_in_string(std::string_view object, std::string_view after) {
+  if (object[object.find_last_not_of('}')] != '"') return false;
+  const size_t next = after.find_first_of("\"{]\n");
+  if (next == std::string_view::npos || after[next] != '"') return false;
+  // A top-level object is followed by the next key.
+  const size_t close = after.find('"', next + 1);
+  return after.substr(0, next).find_first_not_of(", \t\r") != std::string_view::npos ||
+         (close != std::string_view::npos && !after.substr(close + 1).starts_with(':'));
+}
+
 class Walker {
  public:
   Walker(const std::filesystem::path& path, EventVisitor& visitor) : name_(path), input_(path), visitor_(visitor) {}
@@ -42,9 +53,9 @@ class Walker {
   }
 
   [[noreturn]] void exceed(std::string_view limit) const {
-    const std::string why = fmt::format("the value at byte {} {}, which is the limit", offset_ + at_, limit);
-    if (!has_events_) refuse(why);
-    throw store::TraceError(fmt::format("cannot read {}: {}", name_, why));
+    if (!has_events_) refuse(fmt::format(R"(it has no "traceEvents" before "{}", which {})", key_, limit));
+    throw store::TraceError(
+        fmt::format("cannot read {}: the value at byte {} {}, which is the limit", name_, offset_ + at_, limit));
   }
 
   [[nodiscard]] std::string_view why_not_json() const {
@@ -103,7 +114,7 @@ class Walker {
   // A bare quote may end a value early, so what follows it has to fit.
   [[nodiscard]] bool ends_well(size_t length) const {
     const std::string_view after = rest().substr(length);
-    if (text_[at_] == '{') return true;
+    if (text_[at_] == '{') return !may_end_in_string(rest().substr(0, length), after);
     const size_t next = after.find_first_not_of(" \n\r\t");
     if (next == std::string_view::npos) return is_all_ || after.size() >= kLookahead;
     return after[next] == ',' || after[next] == ']' || after[next] == '}';
@@ -163,15 +174,16 @@ class Walker {
         skip_nonsense();
         continue;
       }
-      const std::string key(rest().substr(1, quote - 1));
+      key_ = rest().substr(1, quote - 1);
+      if (key_ == "rocprofiler-sdk-tool") refuse("it is rocprofv3's JSON, which gputap does not read");
       at_ += quote + 1;
       const char first = next(':');
-      if (first == '[' && key == "traceEvents" && !has_events_) {
+      if (first == '[' && key_ == "traceEvents" && !has_events_) {
         if (!events(false)) return false;
         continue;
       }
       if (first == '\0' || !take_value() || rest().empty()) return false;
-      visitor_.on_member(key, event_.json);
+      visitor_.on_member(key_, event_.json);
     }
     return ++at_, true;
   }
@@ -187,6 +199,7 @@ class Walker {
   size_t end_ = 0;
   bool is_all_ = false;
   bool has_events_ = false;
+  std::string key_;  // of the outer object's member that is being read
   std::optional<uint64_t> first_nonsense_;
   rapidjson::Reader reader_;
   Repair repaired_;

@@ -42,7 +42,7 @@ void attach(model::Launch& launch, const std::vector<std::shared_ptr<model::Oper
 }
 
 // Branches of a graph may run in any order, so only the order of its communication counts.
-uint64_t hash_of(ProfileEvents::Runs runs) {
+uint64_t hash_of(const ProfileEvents::Runs& runs) {
   uint64_t computing = 0;
   uint64_t communicating = 0;
   for (auto run = runs.first; run != runs.second; ++run) {
@@ -136,7 +136,8 @@ model::Launch ProfileEvents::launch_of(const KernelRun& run) {
   launch.block = run.shape->block;
   launch.shared_bytes = run.shape->shared_bytes;
   if (!run.communicates()) return launch;
-  launch.naming = run.is_named() ? run.label->source : run.why_unnamed();
+  // A merged file's warning counts its unnamed kernels.
+  if (run.is_named() || !profile_.is_merged) launch.naming = run.is_named() ? run.label->source : run.why_unnamed();
   if (!run.is_named()) launch.stack = stack_of(run, run.label);
   return launch;
 }
@@ -186,7 +187,7 @@ void ProfileEvents::launch(const KernelRun& run, int64_t time_ns, const model::E
 }
 
 // Each operation has a counter of its own, so that any numbering fits.
-ProfileEvents::NumberedGraph ProfileEvents::graph_of(Runs runs) {
+ProfileEvents::NumberedGraph ProfileEvents::graph_of(const Runs& runs) {
   const auto graph = std::make_shared<model::Graph>();
   NumberedGraph numbered{graph, graphs_.size()};
   std::unordered_map<const model::Kernel*, size_t> places;
@@ -210,7 +211,7 @@ ProfileEvents::NumberedGraph ProfileEvents::graph_of(Runs runs) {
   return numbered;
 }
 
-model::Replay ProfileEvents::replay(const profiles::RuntimeCall& call, Runs runs) {
+model::Replay ProfileEvents::replay(const profiles::RuntimeCall& call, const Runs& runs) {
   model::Replay replay;
   describe(replay, call, Role::graph_launch);
   replay.result = 0;

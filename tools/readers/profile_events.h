@@ -23,7 +23,7 @@ class ProfileEvents {
   void restart();
   // The kernel's operations too, if it is the first to carry them.
   void launch(const profiles::KernelRun& run, int64_t time_ns, const model::EventSink& sink);
-  model::Replay replay(const profiles::RuntimeCall& call, Runs runs);
+  model::Replay replay(const profiles::RuntimeCall& call, const Runs& runs);
   model::Call other_call(const profiles::RuntimeCall& call);
 
  private:
@@ -44,7 +44,7 @@ class ProfileEvents {
   void describe(model::HostCall& event, const profiles::RuntimeCall& call, wire::Role role);
   model::Launch launch_of(const profiles::KernelRun& run);
   Operations operations_of(const profiles::KernelRun& run, const model::Launch& launch);
-  NumberedGraph graph_of(Runs runs);
+  NumberedGraph graph_of(const Runs& runs);
 
   const profiles::Profile& profile_;
   model::Process& process_;

@@ -27,6 +27,7 @@ struct Orphan {
 std::vector<Orphan> orphans_of(const Profile& profile) {
   if (profile.runs.empty() || profile.runs[0].call != nullptr) return {};
   std::vector<const KernelRun*> runs;
+  runs.reserve(profile.runs.size());
   for (const KernelRun& run : profile.runs) runs.push_back(&run);
   std::ranges::stable_sort(runs, std::greater<>(), &KernelRun::start_ns);
   std::map<std::pair<std::optional<int64_t>, int64_t>, int64_t> next_launches_ns;
@@ -141,7 +142,9 @@ model::Trace read_profiles(const std::vector<std::filesystem::path>& paths) {
   profiles::Ranks ranks = profiles::load_ranks(paths);
   model::Trace trace;
   trace.name = paths.size() == 1 ? paths[0].native() : fmt::format("{} files", ranks.profiles.size());
+  if (!std::ranges::all_of(ranks.profiles, &Profile::is_whole)) trace.name += " (not whole)";
   trace.warnings = std::move(ranks.warnings);
+  std::ranges::move(ranks.not_lined_up, std::back_inserter(trace.warnings));
   for (std::unique_ptr<Profile>& loaded : ranks.profiles) {
     const std::shared_ptr<Profile> profile = std::move(loaded);
     model::TracedProcess& process = *trace.processes.emplace_back(std::make_unique<model::TracedProcess>());

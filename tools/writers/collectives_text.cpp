@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tools/model/names.h"
 #include "tools/writers/frames.h"
 #include "tools/writers/labels.h"
 
@@ -108,7 +109,8 @@ Table collectives_table(const analysis::CollectiveRows& rows, const analysis::Ke
   return layout.fill(Table(columns), rows, kRows, [&](const CollectiveRow& row) {
     std::vector cells{label_of(row)};
     for (const KeyColumn& each : split_by) cells.push_back(each.cell(row, layout.everything));
-    cells.push_back(with_commas(row.calls));
+    // Nothing says how many calls an unknown kernel ran.
+    cells.push_back(row.calls == 0 && row.op == model::kUnknown ? "-" : with_commas(row.calls));
     if (has_counts) cells.insert(cells.end(), {with_commas(row.kernels), row.bytes ? human_bytes(*row.bytes) : "-"});
     if (!has_times) return cells;
     cells.insert(cells.end(), {percent(row.timed_kernels, row.kernels), precise_duration(row.time()),

@@ -170,7 +170,8 @@ Table times_table(const std::vector<const Group*>& groups, const TextLayout& lay
 }  // namespace
 
 std::string median_share(const analysis::Durations& millionths) {
-  return millionths.count() > 0 ? percent(*millionths.median(), 1'000'000) : "-";
+  const std::optional<uint64_t> median = millionths.median();
+  return median ? percent(*median, 1'000'000) : "-";
 }
 
 std::vector<Table> step_tables(const analysis::Summary& summary, const TextLayout& layout) {

@@ -8,13 +8,16 @@ std::string waits_sentence(const analysis::Waits& waits) {
   if (waits.collectives == 0) return "";
   const uint64_t all_ns = waits.waiting_ns + waits.transfer_ns;
   const auto& [process, own] = waits.by_last[0];
-  const std::string most = fmt::format(" Most was for {}: {}, in the {} where it came last.", rank_label(*process),
-                                       precise_duration(own.waiting_ns), with_commas(own.collectives));
+  const std::string most =
+      fmt::format(" {} was for {}, which came last in {} and cost {}.",
+                  waits.lacks_ranks ? "Among the ranks matched, most" : "Most", rank_label(*process),
+                  count_of(own.collectives, "collective"), precise_duration(own.waiting_ns));
   return fmt::format(
       "Of the {} in {}{} matched across ranks, {} ({}) was waiting for the last rank and {} was transfer.{}{}",
       precise_duration(all_ns), waits.is_of_first_only ? "the first " : "", count_of(waits.collectives, "collective"),
       precise_duration(waits.waiting_ns), percent(waits.waiting_ns, all_ns), precise_duration(waits.transfer_ns),
-      own.waiting_ns > 0 ? most : "", waits.lacks_ranks ? " A rank that is not here may have come later still." : "");
+      own.waiting_ns > 0 ? most : "",
+      waits.lacks_ranks ? " A rank that is absent or unmatched may have come later still." : "");
 }
 
 Table waits_table(const analysis::Waits& waits, const TextLayout& layout) {

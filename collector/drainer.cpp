@@ -135,6 +135,7 @@ bool Drainer::consume(const wire::Header& header, std::span<const std::byte> byt
       return gap.has_value();
     }
     case wire::Kind::comm: {
+      cursor.defines = true;
       const std::optional comm = read_as<wire::Comm>(bytes);
       if (comm)
         tracker_.define_comm(comm->number, batch_.definitions.comms[comm->number] = translate(*comm), cursor.tid,
@@ -142,6 +143,7 @@ bool Drainer::consume(const wire::Header& header, std::span<const std::byte> byt
       return comm.has_value();
     }
     case wire::Kind::definition:
+      cursor.defines = true;
       return consume_definition(bytes);
     default: {
       store::Record record;
@@ -257,10 +259,12 @@ void Drainer::release_chunks(uint64_t batches_stored) {
   const auto waiting = std::count_if(cursors_.begin(), cursors_.end(), [&](const Cursor& cursor) {
     return cursor.emptied_by != 0 && !is_stored(cursor);
   });
-  const bool under_pressure = static_cast<size_t>(waiting) > cursors_.size() / 4;
+  // A few with definitions stay even so, since the process may end before it can send those to a successor.
+  const auto defining = std::ranges::count_if(cursors_, [&](const Cursor& cursor) { return cursor.defines && cursor.emptied_by != 0 && !is_stored(cursor); });
+  const auto must_go = [&](const Cursor& cursor) { return (cursor.defines ? defining : waiting) > std::ssize(cursors_) / 4; };
   for (size_t chunk = 0; chunk < cursors_.size(); ++chunk) {
     Cursor& cursor = cursors_[chunk];
-    if (cursor.emptied_by == 0 || !(under_pressure || is_stored(cursor))) continue;
+    if (cursor.emptied_by == 0 || !(must_go(cursor) || is_stored(cursor))) continue;
     cursor = {};
     ring_.states[chunk].word.store(0, std::memory_order_release);
   }

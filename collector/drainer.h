@@ -58,6 +58,7 @@ class Drainer {
     uint64_t emptied_by = 0;  // the batch that took a sealed chunk's last record
     uint32_t end = 0;         // this and the next are as of the current pass
     bool sealed = false;
+    bool defines = false;  // something that later records need
   };
 
   // A chunk's next record.

@@ -101,7 +101,7 @@ wire::ThreadSlot* claim_slot(uint32_t tid) {
     if (slot.tid.load(std::memory_order_relaxed) == 0 && slot.tid.compare_exchange_strong(free, tid)) return &slot;
   }
   static constinit std::atomic_flag said;
-  if (!said.test_and_set())
+  if (process.ring.header->magic.load() == wire::kRingMagic && !said.test_and_set())
     notice("more than %u threads make GPU calls; raise GPUTAP_RING_SIZE to record the rest", most_threads);
   return &overflow_slot;
 }
@@ -124,6 +124,7 @@ bool Writer::start() {
   slot_ = claim_slot(tid_);
   finish_at_thread_exit();
   if (slot_ == &overflow_slot) return true;
+  std::ranges::copy(slot_->published, published_.begin());
   if (const uint32_t parked = pool.parked.exchange(kNoChunk); parked != kNoChunk) {
     const uint64_t word = process.ring.states[parked].word.load();
     if (ChunkState::used(word) <= wire::kChunkBytes / 2) open_chunk(parked, word, now());

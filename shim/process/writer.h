@@ -82,8 +82,7 @@ class Writer {
   }
 
   void count(wire::Tally tally) {
-    auto& published = slot_->published[tally];
-    published.store(published.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    slot_->published[tally].store(++published_[tally], std::memory_order_relaxed);
   }
 
   void publish(size_t size) {
@@ -103,6 +102,7 @@ class Writer {
   wire::ChunkState* state_ = nullptr;
   std::byte* cursor_ = nullptr;
   uint64_t word_ = 0;
+  wire::Counts published_{};  // a copy of the slot's, which mends those if they are overwritten
   uint32_t room_ = 0;
   uint32_t tid_ = 0;
   bool has_dropped_ = false;

@@ -1,6 +1,6 @@
 """Whenever the writer or the collector is killed, the trace opens, and each returned launch is in it once or is counted.
 
-KILLS=N sets the number of random kills.
+KILLS=N sets the number of random kills. Below 1,000, the writer is also killed at fewer instructions.
 """
 
 import json
@@ -13,7 +13,7 @@ import unittest
 from collections import Counter, defaultdict
 from itertools import count
 
-from jobs import BUILD, GPUTAP, Job, wait_for
+from jobs import BUILD, GPUTAP, ROOT, Job, wait_for
 
 KILLS = int(os.environ.get("KILLS", "1000"))
 STEPS, KILL_AT, COLLECTOR = BUILD / "programs/steps", BUILD / "programs/kill_at", BUILD / "bin/gputap-collector"
@@ -47,13 +47,14 @@ class Kills(unittest.TestCase):
             self.accounts(shutil.copytree(job.trace, copy))
 
     def test_the_writer_at_every_instruction(self):
-        with Job(KILL_AT, "instructions", GPUTAP_RING_SIZE="256K", GPUTAP_STACKS="off") as job:
+        with Job(KILL_AT, str(max(1, 1000 // KILLS)), GPUTAP_RING_SIZE="256K", GPUTAP_STACKS="off") as job:
             returned = dict(map(int, line.split()) for line in job.process.stdout)
             self.assertEqual(0, job.process.wait(), job.errors())
             stored, lost = self.accounts(job.trace)
         self.assertEqual(0, lost.total())
         # A launch is in the trace just before it returns.
-        self.assertEqual({0, 1}, {stored[pid] - launches for pid, launches in returned.items()})
+        self.assertLessEqual({stored[pid] - launches for pid, launches in returned.items()}, {0, 1})
+        self.assertGreater(len(returned), 10)
         print(f"\nthe writer was killed at {len(returned)} instructions")
 
     def test_the_collector_at_every_system_call(self):
@@ -62,7 +63,7 @@ class Kills(unittest.TestCase):
             with Job(STEPS, "launch=9000", "sync", **BY_HAND | {"GPUTAP_RING_SIZE": "1M"}) as job:
                 self.assertEqual(0, job.process.wait())
                 status = subprocess.run(
-                    [KILL_AT, str(call), COLLECTOR, "--once", "-o", job.trace], check=False
+                    [ROOT / "tests/sim/run", KILL_AT, str(call), COLLECTOR, "--once", "-o", job.trace], check=False
                 ).returncode
                 self.check_opens_as_it_is(job)
                 self.assertEqual([9000, 0], [counts.total() for counts in self.accounts(job.trace)], call)

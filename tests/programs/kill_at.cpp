@@ -1,5 +1,5 @@
 // Kills at an exact step, through ptrace.
-//   kill_at instructions    for each instruction of two launches and a wait, kills a child there. Run under the shim.
+//   kill_at STRIDE          at every so many instructions of two launches and a wait, kills a child. Run under the shim.
 //                           Prints each child's pid, and how many of its launches had returned
 //   kill_at N COMMAND...    kills the command on its way into its Nth system call, over all threads. Exits with 3 if
 //                           it ended before that
@@ -62,9 +62,9 @@ unsigned longest_launch() {
   return std::max_element(instructions.begin() + 4, instructions.end()) - instructions.begin();
 }
 
-int kill_at_each_instruction() {
+int kill_at_instructions(int stride) {
   const unsigned last = longest_launch();
-  for (int instructions = 0; returned != last + 1 || instructions == 0; ++instructions) {
+  for (int instructions = 0; returned != last + 1 || instructions == 0; instructions += stride) {
     const pid_t child = start_child(last - 2, 2);
     for (int made = 0; made < instructions && returned <= last; ++made) step(child);
     end_child(child, last);
@@ -96,5 +96,5 @@ int kill_at_call(int calls, char** command) {
 
 int main(int count, char** arguments) {
   EXPECT(count > 1);
-  return count == 2 ? kill_at_each_instruction() : kill_at_call(std::stoi(arguments[1]), arguments + 2);
+  return count == 2 ? kill_at_instructions(std::stoi(arguments[1])) : kill_at_call(std::stoi(arguments[1]), arguments + 2);
 }

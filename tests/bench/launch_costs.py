@@ -15,8 +15,8 @@ from pathlib import Path
 RUNS = 5
 LTTNG = Path(".deps/lttng/usr").resolve()
 folder, command = Path(sys.argv[1]), sys.argv[2:]
-# As root the daemon would serve the whole machine. In a namespace with no mapping, it is nobody's.
-AS_A_USER = ["unshare", "--user"] if os.geteuid() == 0 else []
+# As root the daemon would serve the whole machine. In this namespace it is an ordinary user's.
+AS_A_USER = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def lttng_session():
                 raise SystemExit("lttng-sessiond did not start")
             # A snapshot session keeps its events in memory, which is LTTng's cheapest way.
             for step in (["create", "bench", "--snapshot"], ["enable-event", "--userspace", "bench:launch"], ["start"]):
-                subprocess.run([*AS_A_USER, LTTNG / "bin/lttng", "--no-sessiond", "--quiet", *step], check=True)
+                subprocess.run([*AS_A_USER, LTTNG / "bin/lttng", "--no-sessiond", *step], check=True, stdout=subprocess.DEVNULL)
             yield
         finally:
             running.terminate()

@@ -260,8 +260,11 @@ void Drainer::release_chunks(uint64_t batches_stored) {
     return cursor.emptied_by != 0 && !is_stored(cursor);
   });
   // A few with definitions stay even so, since the process may end before it can send those to a successor.
-  const auto defining = std::ranges::count_if(cursors_, [&](const Cursor& cursor) { return cursor.defines && cursor.emptied_by != 0 && !is_stored(cursor); });
-  const auto must_go = [&](const Cursor& cursor) { return (cursor.defines ? defining : waiting) > std::ssize(cursors_) / 4; };
+  const auto defining = std::ranges::count_if(
+      cursors_, [&](const Cursor& cursor) { return cursor.defines && cursor.emptied_by != 0 && !is_stored(cursor); });
+  const auto must_go = [&](const Cursor& cursor) {
+    return (cursor.defines ? defining : waiting) > std::ssize(cursors_) / 4;
+  };
   for (size_t chunk = 0; chunk < cursors_.size(); ++chunk) {
     Cursor& cursor = cursors_[chunk];
     if (cursor.emptied_by == 0 || !(must_go(cursor) || is_stored(cursor))) continue;

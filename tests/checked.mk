@@ -33,7 +33,7 @@ $(SHARED_FOLDERS):
 
 $(CHECKED)/obj/%.o: %.cpp
 	$(STEP) $(CLANG) $(CLANG_FLAGS) $(SANITIZE) $(if $(filter tools/commands/% tools/doctor/%,$<),,-fsanitize=fuzzer-no-link) -MMD -MP -c $< -o $@
-CHECKED_LINK = $(CLANG) $(SANITIZE) -pthread $^ -o $@ -lfmt $(TOOL_LIBS) $(filter-out -static-%,$(COLLECTOR_LIBS))
+CHECKED_LINK = $(CLANG) $(SANITIZE) -pthread $^ -o $@ -lfmt $(TOOL_LIBS) -ldw -lelf -lzstd
 
 $(CHECKED)/bin/gputap: $(call checked,$(TOOL_OBJECTS) $(STORE_OBJECTS))
 	$(STEP) $(CHECKED_LINK)
@@ -44,10 +44,11 @@ $(CHECKED)/tests: $(TEST_OBJECTS) $(call checked,$(TESTED_OBJECTS))
 $(CHECKED)/fuzz_%: $(CHECKED)/obj/tests/checked/fuzz_%.o $(call checked,$(TESTED_OBJECTS))
 	$(STEP) $(CHECKED_LINK) -fsanitize=fuzzer
 
-# The shim enters programs that have no sanitizer's runtime, so undefined behaviour in it is a trap.
+# The shim enters programs that have no sanitizer's runtime, so undefined behaviour in it is a trap. It passes on
+# whatever number a caller gives for an enum.
 .PHONY: $(CHECKED)/lib/libgputap.so $(CHECKED)/address/lib/libgputap.so
 $(CHECKED)/lib/libgputap.so:
-	@$(MAKE) BUILD=$(CHECKED)/undefined CXXFLAGS='-O1 -g1 -fsanitize=undefined -fno-sanitize=vptr -fsanitize-undefined-trap-on-error' $(CHECKED)/undefined/lib/libgputap.so
+	@$(MAKE) BUILD=$(CHECKED)/undefined CXXFLAGS='-O1 -g1 -fsanitize=undefined -fno-sanitize=vptr,enum -fsanitize-undefined-trap-on-error' $(CHECKED)/undefined/lib/libgputap.so
 	$(STEP) cp $(CHECKED)/undefined/lib/libgputap.so $@
 $(CHECKED)/address/lib/libgputap.so:
 	@$(MAKE) BUILD=$(CHECKED)/address CXXFLAGS='-O1 -g1 -fsanitize=address' $@

@@ -81,9 +81,7 @@ class Writer {
     publish(size);
   }
 
-  void count(wire::Tally tally) {
-    slot_->published[tally].store(++published_[tally], std::memory_order_relaxed);
-  }
+  void count(wire::Tally tally) { slot_->published[tally].store(++published_[tally], std::memory_order_relaxed); }
 
   void publish(size_t size) {
     cursor_ += size;

@@ -35,7 +35,9 @@ def lttng_session():
                 raise SystemExit("lttng-sessiond did not start")
             # A snapshot session keeps its events in memory, which is LTTng's cheapest way.
             for step in (["create", "bench", "--snapshot"], ["enable-event", "--userspace", "bench:launch"], ["start"]):
-                subprocess.run([*AS_A_USER, LTTNG / "bin/lttng", "--no-sessiond", *step], check=True, stdout=subprocess.DEVNULL)
+                subprocess.run(
+                    [*AS_A_USER, LTTNG / "bin/lttng", "--no-sessiond", *step], check=True, stdout=subprocess.DEVNULL
+                )
             yield
         finally:
             running.terminate()

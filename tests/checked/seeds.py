@@ -57,7 +57,9 @@ def seed_from(name, command, variables, folder):
     subprocess.run(traced, cwd=folder, env=os.environ | variables, capture_output=True, check=False)
     rings = [path.read_bytes() for path in Path("/dev/shm").glob("gputap*.ring") if os.access(path, os.R_OK)]
     for number, ring in enumerate(ring for ring in rings if folder.encode() in ring[:FIXED_BYTES]):
-        add("ring", f"{name}{number}", b"|||".join([ring[FIXED_BYTES:][:SLOT_BYTES], *list(used_chunks(ring))[:4]]))
+        parts = b"|||".join([ring[FIXED_BYTES:][:SLOT_BYTES], *list(used_chunks(ring))[:4]])
+        # With real paths in its stacks, nearly all the time would go to libdw.
+        add("ring", f"{name}{number}", re.sub(b"/(lib|bin|bui)", b"/nil", parts))
     subprocess.run([ROOT / "build/bin/gputap-collector", "--once", "-o", f"{folder}/trace"], check=True)
     parts = []
     for process in sorted(Path(folder).glob("trace/*.process")):

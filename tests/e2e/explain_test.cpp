@@ -280,6 +280,7 @@ TEST_CASE("explain reads stdin, keeps a log's text as text, and refuses what is 
 }
 
 TEST_CASE("a log far larger than the memory allowed is read whole") {
+  if (getenv("ASAN_OPTIONS") != nullptr) return skip("AddressSanitizer cannot start under a limit on memory");
   const Sandbox box;
   box.write("flood.py", R"(
 import sys

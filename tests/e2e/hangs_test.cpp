@@ -21,8 +21,8 @@ std::string check_story(const std::string& story, const std::string& gist, std::
     wait_until("the verdict agrees", [&] { return contains(await_verdict(box), "\n\n" + severity + ": "); });
   const Lines live = await_findings(box, gist);
   kill_all(box, *job);
-  const Lines dead = findings_in(box);
-  CHECK(gist_of(dead) == gist);
+  // A process that is slow to die is an exit hang until it has.
+  const Lines dead = await_findings(box, gist);
   for (const Lines& findings : {live, dead}) {
     if (with_line) check_line(box, findings.at(*with_line));
   }

@@ -115,7 +115,7 @@ TEST_CASE("what the driver accepts is at most a warning, and what kernels do all
   const Sandbox box;
   CHECK(trace_maps(box, "print(tiled(strides=(4096, 0), box=(64, 192, 8), address=0)(), tiled(strides=(4096, 256))())")
             .err.empty());
-  CHECK_CONTAINS(box.output_of("gputap diagnose trace"), "no rule was broken by the 2 TMA descriptors");
+  CHECK_CONTAINS(unwrapped(box.output_of("gputap diagnose trace")), "no rule was broken by the 2 TMA descriptors");
 
   const Sandbox other;
   CHECK(count_of(trace_maps(other, "print(tiled(out=MAP + 8)(), tiled(box=(64, 256, 8))())").err,

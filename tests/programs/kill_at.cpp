@@ -1,5 +1,6 @@
 // Kills at an exact step, through ptrace.
-//   kill_at STRIDE          at every so many instructions of two launches and a wait, kills a child. Run under the shim.
+//   kill_at STRIDE          at every so many instructions of two launches and a wait, kills a child. Run under the
+//   shim.
 //                           Prints each child's pid, and how many of its launches had returned
 //   kill_at N COMMAND...    kills the command on its way into its Nth system call, over all threads. Exits with 3 if
 //                           it ended before that
@@ -96,5 +97,6 @@ int kill_at_call(int calls, char** command) {
 
 int main(int count, char** arguments) {
   EXPECT(count > 1);
-  return count == 2 ? kill_at_instructions(std::stoi(arguments[1])) : kill_at_call(std::stoi(arguments[1]), arguments + 2);
+  return count == 2 ? kill_at_instructions(std::stoi(arguments[1]))
+                    : kill_at_call(std::stoi(arguments[1]), arguments + 2);
 }

@@ -49,11 +49,3 @@ inline void kill_all(const Sandbox& box, Job& job) {
   job.finish();
   box.await_clean_shm();
 }
-
-// With single spaces, wherever it was wrapped.
-inline std::string unwrapped(const std::string& text) {
-  std::string joined;
-  std::istringstream words(text);
-  for (std::string word; words >> word;) joined += word + " ";
-  return joined;
-}

@@ -30,3 +30,11 @@ inline Words split_lines(const std::string& text) {
   for (std::string line; std::getline(stream, line);) lines.push_back(line);
   return lines;
 }
+
+// With single spaces, wherever it was wrapped.
+inline std::string unwrapped(const std::string& text) {
+  std::string joined;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) joined += word + " ";
+  return joined;
+}

@@ -85,6 +85,7 @@ constexpr std::array kFrames{in_fixed_frame<8, 8>,
 }  // namespace
 
 TEST_CASE("frame rules find the callers that glibc finds, through frames of every usual kind") {
+  if (getenv("ASAN_OPTIONS") != nullptr) return skip("AddressSanitizer puts a frame of its own into backtrace()");
   std::mt19937 dice(1);
   for (int round = 0; round < 300; ++round) {
     Walks walks;

@@ -50,8 +50,9 @@ $(CHECKED)/fuzz_%: $(CHECKED)/obj/tests/checked/fuzz_%.o $(call checked,$(TESTED
 $(CHECKED)/lib/libgputap.so:
 	@$(MAKE) BUILD=$(CHECKED)/undefined CXXFLAGS='-O1 -g1 -fsanitize=undefined -fno-sanitize=vptr,enum -fsanitize-undefined-trap-on-error' $(CHECKED)/undefined/lib/libgputap.so
 	$(STEP) cp $(CHECKED)/undefined/lib/libgputap.so $@
+# AddressSanitizer calls dlsym as it starts, and so runs the shim's loader before it can check anything.
 $(CHECKED)/address/lib/libgputap.so:
-	@$(MAKE) BUILD=$(CHECKED)/address CXXFLAGS='-O1 -g1 -fsanitize=address' $@
+	@$(MAKE) BUILD=$(CHECKED)/address CXXFLAGS='$$(if $$(findstring /loader/,$$@),-O2,-O1 -fsanitize=address) -g1' $@
 	@ln -sfn ../bin $(CHECKED)/address/bin
 
 # ThreadSanitizer sees one process, so this has both ends of a ring.

@@ -30,7 +30,7 @@ STORE_LIBS := -lzstd -lrt -static-libstdc++ -static-libgcc
 # Or a libelf that does not suit this libdw. An RPATH comes before that variable.
 LIBDW_FOLDER = $(realpath $(dir $(shell $(CXX) -print-file-name=libdw.so | grep /)))
 COLLECTOR_LIBS = -ldw -lelf -ldl $(LIBDW_FOLDER:%=-Wl,--disable-new-dtags,-rpath,%) $(STORE_LIBS)
-TOOL_LIBS := -lsqlite3 -lisal
+TOOL_LIBS := -lsqlite3 -lisal -ldl
 
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
 SHIM_OBJECTS := $(call objects,shim/*/*.cpp)
@@ -67,7 +67,8 @@ $(BUILD)/obj/exports.map: shim/exports.map.in shim/wire/hooks.def | check-build-
 
 $(BUILD)/lib/libgputap.so: $(SHIM_OBJECTS) $(BUILD)/obj/exports.map
 	$(STEP) $(LINK) -shared $(SHIM_OBJECTS) -o $@ -static-libstdc++ -static-libgcc -Wl,--as-needed,-soname,$(@F) -ldl -lrt \
-	  -Wl,--version-script=$(BUILD)/obj/exports.map,--gc-sections,-Bsymbolic,-z,defs,-z,now,-z,nodelete,-z,noseparate-code
+	  -Wl,--version-script=$(BUILD)/obj/exports.map,--gc-sections,-Bsymbolic,-z,defs,-z,now,-z,nodelete,-z,noseparate-code \
+	  -Wl,--wrap=_Unwind_Find_FDE
 
 $(BUILD)/bin/gputap-collector: $(COLLECTOR_OBJECTS) $(STORE_OBJECTS)
 	$(STEP) $(LINK) $^ -o $@ $(COLLECTOR_LIBS)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 
@@ -42,8 +43,8 @@ void write_all(const Descriptor& file, const fs::path& path, std::string_view by
 
 void replace_file(const fs::path& path, std::string_view bytes) {
   // Containers may share a host name and thread ids, hence the time.
-  const fs::path draft =
-      path.parent_path() / fmt::format(".{}.{}.{}.tmp", wire::host_name(), gettid(), wire::clock_ns(CLOCK_REALTIME));
+  const fs::path draft = path.parent_path() / fmt::format(".{}.{}.{}.tmp", wire::host_name(), syscall(SYS_gettid),
+                                                          wire::clock_ns(CLOCK_REALTIME));
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file) fail_on("write", path);
   try {

@@ -3,10 +3,25 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 
 #include "shim/loader/early_text.h"
 
 namespace gputap::shim {
+
+// glibc's dl_find_object, as it is on x86-64 and aarch64.
+struct FoundObject {
+  uint64_t flags;
+  void* start;
+  void* end;
+  link_map* map;
+  void* frame_table;
+  std::array<uint64_t, 7> reserved;
+};
+
+// Null before glibc 2.35. It is declared here so that a shim built for an older one still uses it where it can.
+[[gnu::weak]] int find_object(const void* address, FoundObject* found) __asm__("_dl_find_object");
+
 namespace {
 
 class SymbolTable {
@@ -82,7 +97,7 @@ LoadedObject describe(const dl_phdr_info& info) {
 }
 
 // Unset unless its headers are at `start`, where linkers put them.
-[[maybe_unused]] std::optional<LoadedObject> describe(const link_map& map, const void* start) {
+std::optional<LoadedObject> describe(const link_map& map, const void* start) {
   const auto& header = *static_cast<const ElfW(Ehdr)*>(start);
   constexpr size_t kLeastPage = 4096;
   if (!std::equal(header.e_ident, header.e_ident + SELFMAG, ELFMAG) ||
@@ -145,13 +160,19 @@ bool LoadedObject::needs(std::string_view prefix) const {
 }
 
 std::optional<LoadedObject> object_at(const void* address) {
-#ifdef DLFO_STRUCT_HAS_EH_DBASE
-  // From glibc 2.35 this needs no lock. A thread that holds the loader's may be waiting for this one's GIL.
-  dl_find_object found;
-  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return std::nullopt;
-  if (const std::optional<LoadedObject> object = describe(*found.dlfo_link_map, found.dlfo_map_start)) return object;
-#endif
-  return first_object([&](const LoadedObject& object) { return object.contains(address); });
+  // This needs no lock. A thread that holds the loader's may be waiting for this one's GIL.
+  if (&find_object != nullptr) {
+    FoundObject found;
+    if (find_object(address, &found) != 0) return std::nullopt;
+    if (const std::optional<LoadedObject> object = describe(*found.map, found.start)) return object;
+  }
+  // By segment, since the loader of RHEL 8 has a gap between its own, into which other libraries go.
+  return first_object([&](const LoadedObject& object) {
+    return std::ranges::any_of(object.segments, [&](const ElfW(Phdr) & segment) {
+      const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - object.base - segment.p_vaddr;
+      return segment.p_type == PT_LOAD && offset < segment.p_memsz;
+    });
+  });
 }
 
 std::optional<LoadedObject> object_defining(const char* symbol) {

@@ -1,5 +1,6 @@
 #include "shim/process/exit_marks.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,7 +22,7 @@ void watch_exit() {
   if (std::exchange(is_watching, true)) return;
   on_exit([](int status, void*) { mark_exit(wire::ExitStage::exit, status & 0xff); }, nullptr);
   // The main thread's destructors run before every exit handler, and so before any that hangs.
-  if (gettid() == getpid())
+  if (syscall(SYS_gettid) == getpid())
     __cxa_thread_atexit_impl([](void*) { mark_exit(wire::ExitStage::exit); }, nullptr, &__dso_handle);
 }
 

@@ -247,6 +247,16 @@ FrameRule rule_of(const Row& row) {
           row.base_offset / kWord, row.return_address.offset / kWord, row.frame_pointer.offset / kWord};
 }
 
+// On aarch64 the kernel's code for this has no entry in .eh_frame, and libgcc too knows it by its instructions.
+bool returns_from_signal([[maybe_unused]] const void* code) {
+#ifdef __aarch64__
+  constexpr std::array<uint32_t, 2> kSigreturn{0xd2801168, 0xd4000001};  // mov x8, #139; svc #0
+  return code != nullptr && memcmp(code, kSigreturn.data(), sizeof kSigreturn) == 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 FrameRule read_frame_rule(void* return_address) {
@@ -254,7 +264,7 @@ FrameRule read_frame_rule(void* return_address) {
   char* call = static_cast<char*>(return_address) - 1;
   Bases bases{};
   const void* found = find_frame_entry(call, &bases);
-  if (found == nullptr) return {FrameRule::outermost};
+  if (found == nullptr) return {returns_from_signal(return_address) ? FrameRule::unusual : FrameRule::outermost};
   Bytes entry = entry_at(found);
   if (entry.next == entry.end) return {FrameRule::unusual};
   const char* link = entry.next;

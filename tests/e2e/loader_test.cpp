@@ -85,8 +85,11 @@ TEST_CASE("the shim needs only glibc, and only its public interface") {
   const Sandbox box;
   const Words needed = split_lines(box.output_of("objdump -p $SHIM | awk '$1 == \"NEEDED\" { print $2 }'"));
   CHECK(std::ranges::count(needed, "libc.so.6") == 1);
+  Words glibc{"libc", "ld-linux-x86-64", "ld-linux-aarch64"};
+  // Before 2.34, glibc is in parts.
+  if (std::ranges::count(needed, "libdl.so.2") == 1)
+    glibc.insert(glibc.end(), {"libdl", "librt", "libpthread", "libm"});
   for (const std::string& library : needed) {
-    const Words glibc{"libc", "libdl", "librt", "libpthread", "ld-linux-x86-64"};
     CHECK_MESSAGE(std::ranges::count(glibc, library.substr(0, library.find('.'))) == 1, library);
   }
   const std::string imports = box.output_of("nm -D --undefined-only $SHIM");

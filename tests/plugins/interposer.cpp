@@ -5,12 +5,14 @@
 #include <cstdio>
 #include <cstring>
 
+#include "shim/loader/arch.h"
+
 namespace {
 
 using Dlsym = void* (*)(void*, const char*);
 
 void* libc_dlsym(void* handle, const char* name) {
-  static const auto real = reinterpret_cast<Dlsym>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
+  static const auto real = reinterpret_cast<Dlsym>(dlvsym(RTLD_DEFAULT, "dlsym", kOldestGlibcVersion));
   void* found = real(handle, name);
   asm volatile("");  // no tail call: RTLD_NEXT is to mean after this library
   return found;

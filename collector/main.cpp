@@ -8,6 +8,7 @@
 #include "collector/complain.h"
 #include "collector/daemon.h"
 #include "collector/once.h"
+#include "collector/standby.h"
 #include "collector/store/rings.h"
 
 namespace gputap::collector {
@@ -35,19 +36,28 @@ int run(int argc, char** argv) {
       "gputap-collector");
   std::string directory;
   bool once = false;
+  bool sweep = false;
+  std::string step;
   DaemonOptions options;
   app.set_version_flag("--version", "gputap-collector " GPUTAP_VERSION);
-  app.add_option("-o,--out", directory,
-                 "Serve only the processes that write to this trace (default: all of this user's)")
-      ->type_name("DIR");
+  auto* out_option = app.add_option("-o,--out", directory,
+                                    "Serve only the processes that write to this trace (default: all of this user's)")
+                         ->type_name("DIR");
   std::string metrics;
   app.add_option("--metrics-dir", metrics, "Write a Prometheus textfile there, for every process")
       ->envname("GPUTAP_METRICS_DIR")
       ->type_name("DIR");
   auto* once_flag = app.add_flag("--once", once, "Store what is there, and end");
+  app.add_flag(
+         "--sweep", sweep,
+         "With --once, take only the rings of processes that have ended, and remove even those that cannot be stored")
+      ->needs(once_flag);
   auto* auto_flag = app.add_flag("--auto", options.leaves_when_idle, "End with the last process")->excludes(once_flag);
   app.add_flag("--wait-for-stdin", options.stays_for_stdin, "With --auto, also stay until stdin closes")
       ->needs(auto_flag);
+  app.add_option("--step", step, "With --auto and -o, stand by for this Slurm step while another collector serves DIR")
+      ->needs(auto_flag, out_option)
+      ->type_name("ID");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -64,7 +74,8 @@ int run(int argc, char** argv) {
   (void)signal(SIGPIPE, SIG_IGN);
   (void)signal(SIGXFSZ, SIG_IGN);
   if (options.leaves_when_idle) step_aside();
-  return (once ? collect_once(options.scope) : run_daemon(options)) ? 0 : kCouldNotDoTheJob;
+  if (once) return (sweep ? sweep_once(options.scope) : collect_once(options.scope)) ? 0 : kCouldNotDoTheJob;
+  return (step.empty() ? run_daemon(options) : run_for_step(options, step)) ? 0 : kCouldNotDoTheJob;
 }
 
 }  // namespace

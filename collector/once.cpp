@@ -18,6 +18,13 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kPatience = 5s;
 
+void store_owned_ring(std::unique_ptr<RingFile> ring) {
+  if (!ring->is_linked()) return;
+  Session session(std::move(ring), [] {});
+  session.stop();
+  if (const std::string error = session.state().error; !error.empty()) throw store::TraceError(error);
+}
+
 void store_ring(const std::string& name, Clock::time_point deadline) {
   std::unique_ptr<RingFile> ring = RingFile::open(name);
   if (!ring) return;
@@ -38,10 +45,13 @@ void store_ring(const std::string& name, Clock::time_point deadline) {
     }
     std::this_thread::sleep_for(1ms);
   }
-  if (!ring->is_linked()) return;
-  Session session(std::move(ring), [] {});
-  session.stop();
-  if (const std::string error = session.state().error; !error.empty()) throw store::TraceError(error);
+  store_owned_ring(std::move(ring));
+}
+
+// By its lock alone, which every version's ring has.
+bool has_writer(const std::string& path) {
+  const store::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  return file && wire::is_locked(file.get(), wire::Lock::writer);
 }
 
 // What killed collectors left behind. Winning an election and resigning removes its file.
@@ -51,7 +61,7 @@ void remove_stale_locks(const std::string& scope) {
     const std::string stem = path.stem();
     if (path.extension() != ".lock" || !stem.starts_with(prefix)) continue;
     const std::string its_scope = stem.substr(prefix.size());
-    if ((scope == wire::kAllScopes || scope == its_scope) && store::list_rings(its_scope).empty())
+    if ((scope == wire::kAllScopes || its_scope.starts_with(scope)) && store::list_rings(its_scope).empty())
       Election(its_scope).try_win();
   }
 }
@@ -67,6 +77,24 @@ bool collect_once(const std::string& scope) {
       deadline = Clock::now() + kPatience;
     } catch (const std::exception& error) {
       complain(error.what());
+      stored_all = false;
+    }
+  }
+  remove_stale_locks(scope);
+  return stored_all;
+}
+
+bool sweep_once(const std::string& scope) {
+  bool stored_all = true;
+  for (const std::string& name : store::list_rings(scope)) {
+    const std::string path = wire::kShmDirectory + name;
+    if (has_writer(path)) continue;
+    try {
+      std::unique_ptr<RingFile> ring = RingFile::open(name);
+      if (ring && !ring->is_writer_alive() && ring->try_own()) store_owned_ring(std::move(ring));
+    } catch (const std::exception& error) {
+      complain(error.what());
+      if (unlink(path.c_str()) == 0) complain(fmt::format("removed {}, with the records that it held", path));
       stored_all = false;
     }
   }

@@ -20,6 +20,7 @@
 #include "shim/process/settings.h"
 #include "shim/process/writer.h"
 #include "shim/wire/rendezvous.h"
+#include "shim/wire/slurm_step.h"
 
 namespace gputap::shim {
 
@@ -98,7 +99,7 @@ void* map_new_ring(const std::string& name, size_t bytes) {
 
 void create_ring(const Settings& settings) {
   const uint32_t chunks = wire::RingView::chunks_in(settings.ring_bytes);
-  process.ring_id = random_id();
+  process.ring_id = settings.slurm_step.empty() ? random_id() : wire::id_in_step(random_id(), settings.slurm_step);
   process.takes_stacks = settings.takes_stacks;
   const std::string name = wire::ring_name(wire::scope_of(settings.directory), process.ring_id);
   process.ring = wire::RingView(map_new_ring(name, wire::RingView::bytes_for(chunks)), chunks);
@@ -156,12 +157,15 @@ void ensure_collector() {
   auto& [settings, collector_starts] = immortal<Attachment>();
   if (!settings.start_collector || collector_starts == kMostCollectorStarts) return;
   try {
-    if (wire::has_collector(wire::scope_of(settings.directory)) || wire::has_collector(wire::kAllScopes)) return;
+    const std::string scope = wire::scope_of(settings.directory);
+    const std::string& step = settings.slurm_step;
+    if (wire::has_collector(step.empty() ? scope : wire::step_scope(scope, step))) return;
+    if (wire::has_collector(wire::kAllScopes)) return;
     // One that is still loading has no lock yet either, so give a second its chance.
     if (collector_starts++ == 2 && process.ring.header->passes.load() == 0) {
       throw std::runtime_error("gputap-collector ends as soon as it starts (run it by hand to see why)");
     }
-    start_collector(settings.directory, ring_memory());
+    start_collector(settings.directory, step, ring_memory());
   } catch (const std::exception& error) {
     collector_starts = kMostCollectorStarts;
     notice("%s; records stay in /dev/shm until `gputap report` or a collector stores them", error.what());

@@ -27,7 +27,7 @@ constexpr long kCloseRange = 436;  // the same on every architecture, and missin
 
 // The children below share the job's memory or copy one thread of it, so they make only raw system calls.
 struct Spawn {
-  std::array<const char*, 5> arguments{};
+  std::array<const char*, 7> arguments{};
   std::array<const char*, 2> environment{};
   std::span<std::byte> ring;
   std::array<std::array<uintptr_t, 2>, 16384> job_memory{};  // ranges that a keeper lets go of; the rest are empty
@@ -90,7 +90,9 @@ std::string collector_path(const std::vector<Mapping>& mappings) {
   const auto mapping = std::ranges::find_if(
       mappings, [&](const Mapping& each) { return shim.contains(each.begin) && !each.path.empty(); });
   const std::string path = mapping != mappings.end() ? mapping->path : shim.name;
-  return path.substr(0, path.rfind('/') + 1) + "../bin/gputap-collector";
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  // A wheel keeps the shim one level deeper.
+  return folder + (folder.ends_with("/libexec/gputap/") ? "../../bin" : "../bin") + "/gputap-collector";
 }
 
 // Shared memory, so that it is no part of what a keeper lets go of.
@@ -108,11 +110,12 @@ std::shared_ptr<Spawn> make_spawn(const std::vector<Mapping>& mappings) {
 
 }  // namespace
 
-void start_collector(const std::string& directory, std::span<std::byte> ring) {
+void start_collector(const std::string& directory, const std::string& slurm_step, std::span<std::byte> ring) {
   const std::vector<Mapping> mappings = read_memory_map();
   const std::string program = collector_path(mappings);
   const std::shared_ptr<Spawn> spawn = make_spawn(mappings);
-  spawn->arguments = {program.c_str(), "--auto", "-o", directory.c_str(), nullptr};
+  spawn->arguments = {program.c_str(),    "--auto", "-o", directory.c_str(), slurm_step.empty() ? nullptr : "--step",
+                      slurm_step.c_str(), nullptr};
   // Nothing else of the job's: where libraries come from modules, the collector needs this to load.
   const char* library_path = find_variable("LD_LIBRARY_PATH");
   const std::string variable = library_path != nullptr ? std::string("LD_LIBRARY_PATH=") + library_path : "";

@@ -13,6 +13,7 @@
 #include "shim/process/process_tree.h"
 #include "shim/wire/out_pattern.h"
 #include "shim/wire/ring.h"
+#include "shim/wire/ring_size.h"
 #include "shim/wire/words.h"
 
 namespace gputap::shim {
@@ -59,7 +60,7 @@ constexpr std::array kVariables = std::to_array<Variable>({
        return check_switch(value, settings);
      }},
     {"GPUTAP_NVTX", "on or off", "on", check_switch},
-    {"GPUTAP_RING_SIZE", "a size from 256K to 1G", "4M",
+    {"GPUTAP_RING_SIZE", "a size from 256K to 1G", "the default",
      [](const char* value, Settings& settings) { return read_size(value, wire::kMostRingBytes, settings.ring_bytes); }},
     {"GPUTAP_MAX_SIZE", "a size of 256K or more, such as 500M", "1G",
      [](const char* value, Settings& settings) { return read_size(value, INT64_MAX, settings.max_trace_bytes); }},
@@ -120,13 +121,17 @@ void read_variable(std::string_view entry, Settings& settings) {
 }  // namespace
 
 Settings read_settings() {
-  Settings settings;
+  Settings settings{.ring_bytes = wire::default_ring_bytes()};
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     if (std::string_view(*entry).starts_with(kPrefix)) read_variable(*entry, settings);
   }
   wire::Expansion out = wire::expand_pattern(out_pattern());
   if (!out.problem.empty()) notice("GPUTAP_OUT: %s; writing to %s", out.problem.c_str(), out.path.c_str());
   settings.directory = std::move(out.path);
+  if (const char* job = find_variable("SLURM_JOB_ID")) {
+    const char* step = find_variable("SLURM_STEP_ID");
+    settings.slurm_step = std::string(job) + "." + (step != nullptr ? step : "batch");
+  }
   return settings;
 }
 

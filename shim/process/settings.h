@@ -10,10 +10,11 @@
 namespace gputap::shim {
 
 struct Settings {
+  std::string slurm_step;  // empty outside Slurm
   std::string directory;
   std::string metrics_directory;
   int64_t hang_timeout_ns = wire::kDefaultHangTimeoutNs;
-  uint64_t ring_bytes = wire::kDefaultRingBytes;
+  uint64_t ring_bytes = 0;
   uint64_t max_trace_bytes = 1U << 30;
   bool start_collector = true;
   bool takes_stacks = true;

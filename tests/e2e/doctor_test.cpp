@@ -98,7 +98,7 @@ TEST_CASE("doctor finds nothing wrong with a healthy machine, and under the shim
   CHECK_CONTAINS(verdict["driver"], "sim/libcuda.so.1 (driver 580.65.06, CUDA 13.0)");
   CHECK_CONTAINS(verdict["ncu"], "ok: ncu 2026.1.0.0 is at");
   CHECK_CONTAINS(verdict["nsys"], "ok: nsys 2025.3.2.474 is at");
-  CHECK_CONTAINS(verdict["shm"], "ok: /dev/shm has room for 16 rings of 4 MiB (64 MiB of 64 MiB free)");
+  CHECK_CONTAINS(verdict["shm"], "ok: /dev/shm has room for 32 rings of 2 MiB (64 MiB of 64 MiB free)");
   for (const std::string kind : {"nccl", "cupti", "installation", "preload", "profiler", "mps", "gpu-holders"})
     CHECK_MESSAGE(verdict[kind].starts_with("ok: "), verdict[kind]);
   CHECK(verdict["known-report"].empty());
@@ -222,16 +222,16 @@ TEST_CASE("doctor names each preload that does not load, its own included") {
 TEST_CASE("doctor measures /dev/shm against the ring's size, and finds the rings that were left") {
   const Clinic box;
   if (!box.can_be_alone()) return skip(kNoNamespaces);
-  const Verdict full = box.doctor_alone("fallocate -l 61M /dev/shm/hog; GPUTAP_RING_SIZE=lots");
-  CHECK_CONTAINS(full["shm"], "error: /dev/shm has no room for a ring of 4 MiB");
-  CHECK_CONTAINS(full["shm"], "61 MiB in /dev/shm/hog");
+  const Verdict full = box.doctor_alone("fallocate -l 63M /dev/shm/hog; GPUTAP_RING_SIZE=lots");
+  CHECK_CONTAINS(full["shm"], "error: /dev/shm has no room for a ring of 2 MiB");
+  CHECK_CONTAINS(full["shm"], "63 MiB in /dev/shm/hog");
   CHECK_CONTAINS(full["setting"], "warning: GPUTAP_RING_SIZE=lots is not valid");
   CHECK_CONTAINS(box.doctor_alone("GPUTAP_RING_SIZE=9M")["shm"], "warning: /dev/shm has room for 7 rings of 9 MiB");
   CHECK_CONTAINS(box.doctor_alone("ulimit -f 1000;")["shm"], "error: the limit on a file's size");
 
   const Verdict left = box.doctor_alone(
       "export GPUTAP_COLLECTOR=external LD_PRELOAD=$SHIM; steps launch=1; read -r < <(steps launch=1 wait <&9);");
-  CHECK_CONTAINS(left["shm"], "room for 14 rings");
+  CHECK_CONTAINS(left["shm"], "room for 30 rings");
   CHECK_CONTAINS(left["rings"], "warning: /dev/shm holds 1 ring left");
 }
 

@@ -49,7 +49,7 @@ TEST_CASE("a misspelled setting gets one line, and its default") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"GPUTAP_RINGSIZE=8M",
        "GPUTAP_RINGSIZE is not a setting of this version and is ignored; did you mean GPUTAP_RING_SIZE?"},
-      {"GPUTAP_RING_SIZE=4X", "GPUTAP_RING_SIZE=4X is not valid: expected a size from 256K to 1G; using 4M"},
+      {"GPUTAP_RING_SIZE=4X", "GPUTAP_RING_SIZE=4X is not valid: expected a size from 256K to 1G; using the default"},
       {"GPUTAP_RING_SIZE=1", "GPUTAP_RING_SIZE=1 is not valid"},
       {"GPUTAP_MAX_SIZE=99999999999999T", "GPUTAP_MAX_SIZE=99999999999999T is not valid"},
       {"GPUTAP_TIMING=$'of\\nf'", "GPUTAP_TIMING=of?f is not valid"},

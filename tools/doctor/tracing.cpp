@@ -7,6 +7,7 @@
 
 #include "collector/store/rings.h"
 #include "shim/wire/ring.h"
+#include "shim/wire/ring_size.h"
 #include "shim/wire/words.h"
 #include "tools/own_files.h"
 #include "tools/writers/text.h"
@@ -16,7 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using enum Severity;
-using wire::kDefaultRingBytes;
 using writers::count_of;
 using writers::human_bytes;
 
@@ -195,8 +195,8 @@ Checks PreloadCheck::finish() {
 Checks check_shm(int64_t gpus) {
   const std::string setting = variable("GPUTAP_RING_SIZE");
   const std::optional<uint64_t> ring_size =
-      setting.empty() ? kDefaultRingBytes : wire::parse_size(setting.c_str(), wire::kMostRingBytes);
-  Checks checks{check_room(ring_size.value_or(kDefaultRingBytes), gpus)};
+      setting.empty() ? wire::default_ring_bytes() : wire::parse_size(setting.c_str(), wire::kMostRingBytes);
+  Checks checks{check_room(ring_size.value_or(wire::default_ring_bytes()), gpus)};
   if (!ring_size) {
     checks.push_back({"setting",
                       warning,

@@ -37,11 +37,20 @@ sigset_t relayed_signals() {
   _exit(error == ENOENT ? 127 : 126);
 }
 
+// As a container's first process, this one also inherits every orphan.
+bool has_ended(pid_t child, int& status) {
+  pid_t ended = 0;
+  do {
+    ended = waitpid(getpid() == 1 ? -1 : child, &status, WNOHANG);
+  } while (ended > 0 && ended != child);
+  return ended != 0;
+}
+
 int relay_signals_until_exit(pid_t child, const sigset_t& signals, const std::function<void()>& meanwhile) {
   // After the child, so that it has got nothing that the child has not.
   const SignalWitness witness;
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  while (!has_ended(child, status)) {
     siginfo_t info{};
     const int signal = sigtimedwait(&signals, &info, meanwhile ? &kBetweenCalls : nullptr);
     if (meanwhile) meanwhile();

@@ -23,5 +23,7 @@ Command add_explain(CLI::App& app);
 Command add_doctor(CLI::App& app);
 Command add_annotate(CLI::App& app);
 Command add_export(CLI::App& app);
+Command add_env(CLI::App& app);
+Command add_entrypoint(CLI::App& app);
 
 }  // namespace gputap::commands

@@ -13,10 +13,50 @@ namespace gputap::commands {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+std::string& current_value(Variables& variables, const std::string& name) {
+  const char* inherited = getenv(name.c_str());
+  return variables.try_emplace(name, inherited != nullptr ? inherited : "").first->second;
+}
+
+void append(std::string& list, const fs::path& path) {
+  if (path.native().find(':') != std::string::npos)
+    throw std::runtime_error(fmt::format("{} cannot be preloaded, because its path has a colon", shim_path().native()));
+  list += (list.empty() ? "" : ":") + path.native();
+}
+
+}  // namespace
+
 fs::path shim_path() {
   fs::path shim = own_shim();
   if (access(shim.c_str(), R_OK) != 0) store::fail_on("read the shim", shim);
   return shim;
+}
+
+fs::path scripts_path() {
+  const fs::path prefix = own_program().parent_path().parent_path();
+  const fs::path installed = prefix / "share/gputap";
+  for (const fs::path& folder : {installed, prefix.parent_path() / "scripts"}) {
+    if (access((folder / "slurm/task-prolog").c_str(), F_OK) == 0) return folder;
+  }
+  store::fail_on("find the scripts in", installed, ENOENT);
+}
+
+void add_folder(Variables& variables, const std::string& list, const fs::path& folder) {
+  std::string& value = current_value(variables, list);
+  if ((":" + value + ":").find(":" + folder.native() + ":") == std::string::npos) append(value, folder);
+}
+
+// Last in the list, since a sanitizer's runtime must come first.
+void preload_shim(Variables& variables) {
+  const fs::path shim = shim_path();
+  std::string& preload = current_value(variables, "LD_PRELOAD");
+  if (preload.find(shim.filename()) != std::string::npos) return;
+  // LD_PRELOAD is split at spaces, and the search path is not.
+  const bool has_space = shim.native().find(' ') != std::string::npos;
+  if (has_space) add_folder(variables, "LD_LIBRARY_PATH", shim.parent_path());
+  append(preload, has_space ? shim.filename() : shim);
 }
 
 pid_t spawn_collector(std::vector<std::string> arguments, CollectorUse use, int stdin_fd) {

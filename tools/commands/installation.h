@@ -4,13 +4,22 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
 namespace gputap::commands {
 
-// Throws if it is missing.
+// These throw if it is missing.
 std::filesystem::path shim_path();
+std::filesystem::path scripts_path();
+
+// Changes to this process's environment, for a command or a shell.
+using Variables = std::map<std::string, std::string>;
+
+// Each extends a list once, at its end. They throw for a path that the list cannot hold.
+void add_folder(Variables& variables, const std::string& list, const std::filesystem::path& folder);
+void preload_shim(Variables& variables);
 
 enum class CollectorUse {
   foreground,  // shares stderr and the terminal's signals

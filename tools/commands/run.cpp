@@ -23,7 +23,6 @@ namespace gputap::commands {
 namespace {
 
 namespace fs = std::filesystem;
-using Variables = std::map<std::string, std::string>;
 
 struct Options {
   std::string out;
@@ -34,23 +33,6 @@ struct Options {
 std::string variable(const char* name) {
   const char* value = getenv(name);
   return value != nullptr ? value : "";
-}
-
-// Last in the list, since a sanitizer's runtime must come first.
-void add_preload(Variables& variables) {
-  const std::string preload = variable("LD_PRELOAD");
-  fs::path shim = shim_path();
-  if (preload.find(shim.filename()) != std::string::npos) return;
-  if (shim.native().find(':') != std::string::npos) {
-    throw std::runtime_error(fmt::format("{} cannot be preloaded, because its path has a colon", shim.native()));
-  }
-  if (shim.native().find(' ') != std::string::npos) {
-    // LD_PRELOAD is split at spaces, and the search path is not.
-    const std::string search = variable("LD_LIBRARY_PATH");
-    variables["LD_LIBRARY_PATH"] = (search.empty() ? "" : search + ":") + shim.parent_path().native();
-    shim = shim.filename();
-  }
-  variables["LD_PRELOAD"] = (preload.empty() ? "" : preload + ":") + shim.native();
 }
 
 // Serves the trace from before the command starts until its last process has gone, even one that outlives it.
@@ -134,7 +116,7 @@ int run(const Options& options) {
   const bool is_absolute = trace.path.starts_with('/');
   Variables variables{{"GPUTAP_OUT", is_absolute ? pattern : wire::absolute_pattern(pattern)}};
   variables["GPUTAP_TIMING"] = timing_of(options);
-  add_preload(variables);
+  preload_shim(variables);
   JobCollector collector(fs::absolute(trace.path));
   VerdictWatch verdict(trace.path);
   const int status = run_child(options.command, variables, [&] { verdict.look(); });

@@ -1,0 +1,48 @@
+// gputap env: the exports for a bare preload.
+#include <fmt/core.h>
+
+#include "tools/commands/command.h"
+#include "tools/commands/installation.h"
+#include "tools/own_files.h"
+
+namespace gputap::commands {
+namespace {
+
+struct Options {
+  bool no_preload = false;
+  bool scripts = false;
+};
+
+std::string in_quotes(std::string_view text) {
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
+int print_exports(const Options& options) {
+  if (options.scripts) {
+    fmt::print("{}\n", scripts_path().native());
+    return 0;
+  }
+  Variables variables;
+  if (!options.no_preload) preload_shim(variables);
+  add_folder(variables, "LD_LIBRARY_PATH", shim_path().parent_path());
+  add_folder(variables, "PATH", own_program().parent_path());
+  for (const auto& [name, value] : variables) fmt::print("export {}={}\n", name, in_quotes(value));
+  return 0;
+}
+
+}  // namespace
+
+Command add_env(CLI::App& app) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command =
+      app.add_subcommand("env", "Print the exports that trace what a shell runs: eval \"$(gputap env)\"");
+  auto* no_preload = command->add_flag("--no-preload", options->no_preload,
+                                       "Trace nothing yet; only make a bare LD_PRELOAD=libgputap.so resolve");
+  command->add_flag("--scripts", options->scripts, "Print the folder of the Slurm and container scripts instead")
+      ->excludes(no_preload);
+  return {command, [options] { return print_exports(*options); }};
+}
+
+}  // namespace gputap::commands

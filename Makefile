@@ -1,4 +1,6 @@
 # make        builds the shim and the two programs into build/, and names anything that is missing
+# make install  copies them, the scripts and the manual to PREFIX (default /usr/local), under DESTDIR
+# make dist   builds a tarball and a wheel that need only glibc 2.28, into build/dist/
 # make demo   installs what is missing, builds, traces a small NCCL job and prints its report
 # make test   the same set-up, then every test that needs no root, daemon or browser
 # make test-long  hundreds of seeded jobs, and the checks against torchrun, promtool and tmux
@@ -79,5 +81,6 @@ $(BUILD)/bin/gputap: $(TOOL_OBJECTS) $(STORE_OBJECTS)
 clean:
 	rm -rf $(BUILD)
 
+include packaging/packaging.mk
 include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -5,6 +5,7 @@
 # make test   the same set-up, then every test that needs no root, daemon or browser
 # make test-long  hundreds of seeded jobs, and the checks against torchrun, promtool and tmux
 # make test-browser  drives the HTML report in Chromium, and loads the exports in Perfetto and HolisticTraceAnalysis
+# make test-system  as root: Slurm, runc, the packages, glibc 2.28 and aarch64
 # make gpu-check  checks what is built against a real GPU
 # make bench  measures what the shim costs
 # make lint   runs the linters; `make format` fixes the layout
@@ -83,4 +84,5 @@ clean:
 
 include packaging/packaging.mk
 include tests/tests.mk
+include tests/system/system.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -36,7 +36,9 @@ COLLECTOR_LIBS = -ldw -lelf -ldl $(LIBDW_FOLDER:%=-Wl,--disable-new-dtags,-rpath
 TOOL_LIBS := -lsqlite3 -lisal -ldl
 
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
-SHIM_OBJECTS := $(call objects,shim/*/*.cpp)
+# What runs in every process comes first, so that it is in as few pages as can be.
+SHIM_START := $(call objects,shim/process/process_tree.cpp shim/process/settings.cpp)
+SHIM_OBJECTS := $(SHIM_START) $(filter-out $(SHIM_START),$(call objects,shim/*/*.cpp))
 STORE_OBJECTS := $(call objects,collector/store/*.cpp)
 COLLECTOR_OBJECTS := $(call objects,collector/*.cpp)
 TOOL_OBJECTS := $(call objects,tools/*.cpp tools/*/*.cpp shim/tma/*.cpp)

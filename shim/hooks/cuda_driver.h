@@ -23,7 +23,20 @@ struct Cuda {
   // Never less than the number of captures in progress. While it is 0, no stream needs asking.
   static inline constinit std::atomic<int> open_captures{0};
 
-  [[gnu::always_inline]] static int device(uint64_t /*stream*/, bool /*accepted*/, const void* sibling) {
+  // A thread's context is taken on trust only if it was seen being set, and no check has ever found another.
+  [[gnu::always_inline]] static int plain_launch_device(uint64_t stream, bool accepted, const void* sibling) {
+    if (known_context.is_trusted) [[likely]] {
+      return known_context.device;
+    }
+    return device(stream, accepted, sibling);
+  }
+
+  // Null if the new one is not known.
+  static void note_switch(CUcontext current) {
+    if (current == nullptr || current != known_context.seen_set) known_context = {.seen_set = current};
+  }
+
+  static int device(uint64_t /*stream*/, bool /*accepted*/, const void* sibling) {
     KnownContext& known = known_context;
     if (known.epoch == unload_epoch.load(std::memory_order_relaxed)) [[likely]] {
       const int saved_errno = *known.error_number;
@@ -109,6 +122,8 @@ struct Cuda {
     CUcontext handle;
     CUresult (*get_current)(CUcontext*);
     int* error_number;  // &errno, which would otherwise cost a call
+    CUcontext seen_set;
+    bool is_trusted;
   };
   static inline constinit thread_local KnownContext known_context{};
 

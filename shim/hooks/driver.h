@@ -1,6 +1,7 @@
 // What the wrappers need of a GPU driver. Cuda and Hip each give these answers in their own way:
 //
 //   device(stream, accepted, sibling)   the ordinal that a launch went to, or -1
+//   plain_launch_device(...)            the same on the hot path, where it may go by what it has seen
 //   device_of_context(handle, sibling)  the same for a context, or for the current one if `handle` is 0
 //   waits_for_stream(api, arguments...) whether that copy returns only once its stream's work is done
 //   capture_of(stream, sibling)         the graph that a stream is capturing into

@@ -87,6 +87,12 @@ template <wire::Api api, class Result, class... Arguments, class Driver = Driver
     return resolve(real, arguments...);
   } else if constexpr (kRole == get_kernel) {
     return shim::get_kernel<api>(real, arguments...);
+  } else if constexpr (kRole == switch_context) {
+    const Result result = real(arguments...);
+    const bool is_set = api == wire::Api::cuCtxSetCurrent_hook && result == CUDA_SUCCESS;
+    Cuda::note_switch(is_set ? first_of<CUcontext>(nullptr, arguments...) : nullptr);
+    if (result != CUDA_SUCCESS) record_if_sticky(api, result_code(result));
+    return result;
   } else if constexpr (kRole == unload) {
     return shim::unload<api>(real, arguments...);
   } else if constexpr (kRole == stream_destroy) {

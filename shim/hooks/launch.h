@@ -24,13 +24,6 @@ namespace gputap::shim {
   show_call(slot, api, start, stream, kernel);
 }
 
-template <class Result>
-[[gnu::always_inline]] inline void complete_launch(wire::Launch& launch, Result result, const void* real) {
-  launch.header.time = now();
-  launch.header.result = result_code(result);
-  launch.device = static_cast<int16_t>(DriverOf<Result>::device(launch.stream, result == Result{}, real));
-}
-
 // Adds what ties a kernel to its operations or its call site, and its name if that is new.
 void explain_launch(wire::GroupLaunch& launch, const KernelCall& kernel, const void* real);
 
@@ -43,7 +36,9 @@ void record_launch(wire::GroupLaunch& launch, const KernelCall& kernel, const Ca
 template <class Result>
 [[gnu::always_inline]] inline void end_launch(wire::GroupLaunch& launch, const KernelCall& kernel, Result result,
                                               const void* real) {
-  complete_launch(launch.launch, result, real);
+  launch.launch.header.time = now();
+  launch.launch.header.result = result_code(result);
+  launch.launch.device = static_cast<int16_t>(DriverOf<Result>::device(launch.launch.stream, result == Result{}, real));
   clear_call(writer.slot().driver);
   const Capture capture = DriverOf<Result>::capture_of(launch.launch.stream, real);
   if (capture.graph != 0 && DriverOf<Result>::captures(launch.launch.header.api) != Captures::yes) {
@@ -77,8 +72,7 @@ template <wire::Api api, class Result, class... Arguments>
   auto* const place = writer.reserve<wire::Launch>();
   const LaunchShape shape = Driver::shape_of(arguments...);
   const uint64_t kernel = known_kernel_id(shape.kernel.handle);
-  const bool is_ordinary = place != nullptr && (kernel & kPlainKernel) != 0 && !context.in_driver &&
-                           !context.in_library && Driver::open_captures.load(std::memory_order_relaxed) == 0;
+  const bool is_ordinary = place != nullptr && (kernel & kPlainKernel) != 0 && !context.is_in_a_call() && Driver::open_captures.load(std::memory_order_relaxed) == 0;
   // Stronger than [[unlikely]], which leaves the jumps on the common path.
   if (__builtin_expect_with_probability(static_cast<long>(is_ordinary), 1, 0.9999) == 0) {
     return trace_any_launch<api>(real, arguments...);
@@ -90,11 +84,13 @@ template <wire::Api api, class Result, class... Arguments>
 
   const Result result = real(arguments...);
 
-  complete_launch(launch, result, reinterpret_cast<void*>(real));
+  launch.header.time = now();
+  launch.device = static_cast<int16_t>(Driver::plain_launch_device(launch.stream, result == Result{}, reinterpret_cast<void*>(real)));
   clear_call(slot);
   if (result == Result{}) [[likely]] {
     writer.commit(sizeof launch, wire::kLaunches);
   } else {
+    launch.header.result = result_code(result);
     record_failed_launch(launch);
   }
   context.in_driver = false;

@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <boost/interprocess/mapped_region.hpp>
 #include <boost/interprocess/shared_memory_object.hpp>
 #include <cstring>
 #include <span>
@@ -84,12 +83,10 @@ void* map_new_ring(const std::string& name, size_t bytes) {
     const ipc::shared_memory_object file(ipc::create_only, name.c_str(), ipc::read_write, ipc::permissions(0600));
     const int fd = file.get_mapping_handle().handle;
     error = wire::try_lock(fd, wire::Lock::writer) ? reserve(fd, bytes) : errno;
-    if (error == 0) {
-      alignas(ipc::mapped_region) static std::array<std::byte, sizeof(ipc::mapped_region)> never_unmapped;
-      const auto* region = new (never_unmapped.data())
-          ipc::mapped_region(file, ipc::read_write, 0, bytes, nullptr, static_cast<ipc::map_options_t>(MAP_POPULATE));
-      return region->get_address();
-    }
+    // Not Boost's mapped_region, whose initializer would run in every process that the shim is loaded into.
+    void* memory = error == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0) : MAP_FAILED;
+    if (memory != MAP_FAILED) return memory;
+    if (error == 0) error = errno;
   } catch (const ipc::interprocess_exception& exception) {
     error = exception.get_native_error();
   }

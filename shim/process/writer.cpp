@@ -145,9 +145,8 @@ bool Writer::next_chunk(uint64_t time) {
 
 void Writer::open_chunk(uint32_t index, uint64_t word, uint64_t time) {
   state_ = &process.ring.states[index];
-  word_ = word;
-  cursor_ = process.ring.chunk(index) + ChunkState::used(word);
-  room_ = wire::kChunkBytes - ChunkState::used(word);
+  word_ = word & ~ChunkState::kSealed;
+  chunk_ = process.ring.chunk(index);
   place(wire::Thread{{.kind = wire::Kind::thread, .time = time}, tid_});
   if (has_dropped_) place(wire::Gap{{.kind = wire::Kind::gap, .time = time}, process.ring.dropped()});
   has_dropped_ = false;
@@ -156,7 +155,7 @@ void Writer::open_chunk(uint32_t index, uint64_t word, uint64_t time) {
 void Writer::seal() {
   if (state_ != nullptr) state_->word.store(word_ | ChunkState::kSealed, std::memory_order_release);
   state_ = nullptr;
-  room_ = 0;
+  word_ = wire::kChunkBytes;
 }
 
 void Writer::drop(wire::Tally tally) {
@@ -168,7 +167,7 @@ void Writer::drop(wire::Tally tally) {
 void Writer::finish() {
   if (slot_ == nullptr) return;
   uint32_t none = kNoChunk;
-  const bool worth_parking = room_ >= wire::kChunkBytes / 2;
+  const bool worth_parking = room() >= wire::kChunkBytes / 2;
   if (!worth_parking || !pool.parked.compare_exchange_strong(none, state_ - process.ring.states)) seal();
   clear_call(slot_->driver);
   clear_call(slot_->library);

@@ -21,7 +21,7 @@ class Writer {
   wire::ThreadSlot& slot() { return *slot_; }
 
   // False while the ring is full.
-  bool has_room() { return room_ > 0 || next_chunk(now()); }
+  bool has_room() { return room() > 0 || next_chunk(now()); }
 
   // Publishes a record, followed by `tail`, or counts it as dropped.
   template <class Record>
@@ -36,7 +36,7 @@ class Writer {
   // Publishes a definition, followed by `text`. These are not counted: the caller sends one again if it did not fit.
   template <class Record>
   [[gnu::always_inline]] bool append(const Record& record, std::string_view text = {}) {
-    if (room_ < size_of<Record>(text) && !next_chunk(header_of(record).time)) [[unlikely]] {
+    if (room() < size_of<Record>(text) && !next_chunk(header_of(record).time)) [[unlikely]] {
       return false;
     }
     place(record, text);
@@ -46,11 +46,13 @@ class Writer {
   // For the hot path: room for a record to be built in place, or null. Nothing else may be written before commit().
   template <class Record>
   Record* reserve(size_t tail_bytes = 0) {
-    return room_ >= sizeof(Record) + tail_bytes ? reinterpret_cast<Record*>(cursor_) : nullptr;
+    if (used() + sizeof(Record) + tail_bytes > wire::kChunkBytes) return nullptr;
+    if (cursor() == nullptr) __builtin_unreachable();
+    return reinterpret_cast<Record*>(cursor());
   }
 
   void commit(size_t size, wire::Tally tally) {
-    if (room_ < size) return;  // the process forked meanwhile, and this is the child
+    if (state_ == nullptr) return;  // the process forked meanwhile, and this is the child
     publish(size);
     count(tally);
   }
@@ -76,16 +78,21 @@ class Writer {
   template <class Record>
   [[gnu::always_inline]] void place(const Record& record, std::string_view text = {}) {
     const size_t size = size_of<Record>(text);
-    header_of(*new (cursor_) Record(record)).size = size;
-    if (!text.empty()) memcpy(cursor_ + sizeof record, text.data(), text.size());
+    header_of(*new (cursor()) Record(record)).size = size;
+    if (!text.empty()) memcpy(cursor() + sizeof record, text.data(), text.size());
     publish(size);
   }
 
-  void count(wire::Tally tally) { slot_->published[tally].store(++published_[tally], std::memory_order_relaxed); }
+  // An open chunk's word has nothing else in its low 16 bits.
+  [[nodiscard]] size_t used() const { return static_cast<uint16_t>(word_); }
+  [[nodiscard]] size_t room() const { return wire::kChunkBytes - used(); }
+  [[nodiscard]] std::byte* cursor() const { return chunk_ + used(); }
+
+  void count(wire::Tally tally) {
+    slot_->published[tally].store(++published_[tally], std::memory_order_relaxed);
+  }
 
   void publish(size_t size) {
-    cursor_ += size;
-    room_ -= size;
     word_ += size;
     state_->word.store(word_, std::memory_order_release);
   }
@@ -98,10 +105,9 @@ class Writer {
 
   wire::ThreadSlot* slot_ = nullptr;
   wire::ChunkState* state_ = nullptr;
-  std::byte* cursor_ = nullptr;
-  uint64_t word_ = 0;
+  std::byte* chunk_ = nullptr;
+  uint64_t word_ = wire::kChunkBytes;  // the chunk's state. With no chunk it says that all is used
   wire::Counts published_{};  // a copy of the slot's, which mends those if they are overwritten
-  uint32_t room_ = 0;
   uint32_t tid_ = 0;
   bool has_dropped_ = false;
 };

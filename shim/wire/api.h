@@ -47,6 +47,7 @@ enum class Role : uint8_t {
   copy,
   free,
   get_kernel,
+  switch_context,
   unload,
   begin_capture,
   end_capture,

@@ -81,3 +81,11 @@ TEST_CASE("the shim gives the driver no work of its own") {
   CHECK_CONTAINS(work_in("plain"), "cuLaunchKernelEx");
   CHECK(work_in("traced") == work_in("plain"));
 }
+
+TEST_CASE("a launch has its thread's device, however the context was switched") {
+  const Sandbox box;
+  box.output_of("traced driver_calls devices");
+  std::string devices;
+  for (const Json& launch : where(box.exported(), "type", "launch")) devices += launch["device"].text;
+  CHECK(devices == "0022331131133");
+}

@@ -52,6 +52,28 @@ void doors() {
   }
 }
 
+// The last switch is made as a library that gets round the preload would make it.
+void devices() {
+  CUfunction kernel = load_kernel("work");
+  const auto launch_twice = [&] { launch(kernel), launch(kernel); };
+  launch_twice();
+  use_device(2);
+  launch_twice();
+  CUcontext context = nullptr;
+  EXPECT(looked_up<CUresult (*)(CUcontext*, unsigned, CUdevice)>("cuCtxCreate_v2")(&context, 0, 3) == CUDA_SUCCESS);
+  launch_twice();
+  use_device(1);
+  launch_twice();
+  const auto true_dlsym = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
+  const auto set_unseen = reinterpret_cast<decltype(&cuCtxSetCurrent)>(true_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxSetCurrent"));
+  set_unseen(context);
+  launch(load_kernel("of_that_context"));
+  use_device(1);
+  launch_twice();
+  set_unseen(context);
+  launch_twice();
+}
+
 void variants() {
   EXPECT(resolved<CUresult (*)()>("cuCtxSynchronize", 12000)() == CUDA_SUCCESS);
   auto* const other_context = reinterpret_cast<CUcontext>(0xc0);
@@ -122,6 +144,6 @@ int main(int argc, char** argv) {
   EXPECT(argc == 2);
   use_device(3);
   const std::map<std::string, std::function<void()>> scenes{
-      {"doors", doors}, {"variants", variants}, {"waits", waits}, {"handles", handles}, {"failures", failures}};
+      {"doors", doors}, {"variants", variants}, {"devices", devices}, {"waits", waits}, {"handles", handles}, {"failures", failures}};
   scenes.at(argv[1])();
 }

@@ -25,11 +25,11 @@ HASH := \#
 nvidia = $(shell path=$$(scripts/find-nvidia $(1)); echo "$${path$(HASH)"$$(pwd -P)"/}")
 NVIDIA_INCLUDES := $(addprefix -isystem ,$(call nvidia,nccl-include) $(call nvidia,cuda-include) $(call nvidia,cupti-include))
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-PROJECT_FLAGS = -std=c++20 -I. $(NVIDIA_INCLUDES) -DFMT_HEADER_ONLY -DGPUTAP_VERSION='"$(VERSION)"' $(WARNINGS) -pthread
+PROJECT_FLAGS = -std=c++20 -I. $(NVIDIA_INCLUDES) -DGPUTAP_VERSION='"$(VERSION)"' $(WARNINGS) -pthread
 COMPILE = $(CXX) $(PROJECT_FLAGS) $(TARGET_FLAGS) $(CPPFLAGS) $(CXXFLAGS)
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread
 # The collector starts with the job's LD_LIBRARY_PATH, where conda may have an older libstdc++.
-STORE_LIBS := -lzstd -lrt -static-libstdc++ -static-libgcc
+STORE_LIBS := -Wl,--gc-sections -lzstd -lrt -static-libstdc++ -static-libgcc
 # Or a libelf that does not suit this libdw. An RPATH comes before that variable.
 LIBDW_FOLDER = $(realpath $(dir $(shell $(CXX) -print-file-name=libdw.so | grep /)))
 COLLECTOR_LIBS = -ldw -lelf -ldl $(LIBDW_FOLDER:%=-Wl,--disable-new-dtags,-rpath,%) $(STORE_LIBS)
@@ -65,6 +65,7 @@ $(patsubst %,$(BUILD)/obj/shim/%.o,hooks/entries hooks/groups hooks/tensor_maps 
 # These spend their time being compiled, not run.
 $(call objects,tools/main.cpp tools/commands/*.cpp tools/doctor/*.cpp collector/main.cpp): CXXFLAGS += -O1
 
+$(BUILD)/obj/collector/store/fmt.o: TARGET_FLAGS := -fkeep-inline-functions -ffunction-sections
 $(BUILD)/obj/tools/writers/html.o: $(wildcard tools/writers/html/*)
 
 $(BUILD)/obj/exports.map: shim/exports.map.in shim/wire/hooks.def | check-build-needs

@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 60
 FUZZERS ?= ring trace log profile
 
 SANITIZE := -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
-CLANG_FLAGS = -isystem .deps/rapidjson-for-clang -D_GLIBCXX_USE_DEPRECATED=0 $(filter-out -DFMT_HEADER_ONLY,$(PROJECT_FLAGS)) -w $(CPPFLAGS)
+CLANG_FLAGS = -isystem .deps/rapidjson-for-clang -D_GLIBCXX_USE_DEPRECATED=0 $(PROJECT_FLAGS) -w $(CPPFLAGS)
 checked = $(patsubst $(BUILD)/%,$(CHECKED)/%,$(1))
 # They are not the product, so the ordinary ones serve.
 SHARED_FOLDERS := $(addprefix $(CHECKED)/,sim programs plugins bench)

@@ -56,7 +56,7 @@ bench:
 lint:
 	@scripts/setup lint
 	@scripts/setup nccl $(NEWEST_NCCL)
-	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include -isystem .deps/hip-headers $(filter-out -DFMT_HEADER_ONLY,$(PROJECT_FLAGS))
+	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include -isystem .deps/hip-headers $(PROJECT_FLAGS)
 
 format:
 	@scripts/setup lint

@@ -40,7 +40,8 @@ int Cuda::learn_device(const void* sibling) {
   if (learned.handle == nullptr || query(&learned.device) != CUDA_SUCCESS) learned.device = -1;
   static constinit std::atomic<bool> misses_switches{false};
   learned.seen_set = known_context.seen_set;
-  if (learned.seen_set != nullptr && learned.handle != nullptr && learned.handle != learned.seen_set) misses_switches.store(true);
+  if (learned.seen_set != nullptr && learned.handle != nullptr && learned.handle != learned.seen_set)
+    misses_switches.store(true);
   learned.is_trusted = learned.device >= 0 && learned.handle == learned.seen_set && !misses_switches.load();
   known_context = learned;
   if (is_new_gpu(learned.device)) describe_device(learned.device, sibling);

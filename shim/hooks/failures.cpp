@@ -37,7 +37,9 @@ void announce_sticky_error(const wire::ApiInfo& api, int result, uint64_t kernel
                     std::to_string(header.pid) + ": " + cause,
                 name.empty() ? "" : "the kernel is " + name, std::string(descriptor),
                 tools.empty() ? "" : "running under " + tools,
-                "for the suspects and what to run next: gputap diagnose " + wire::shell_word(std::string(header.directory.data(), strnlen(header.directory.data(), header.directory.size())))});
+                "for the suspects and what to run next: gputap diagnose " +
+                    wire::shell_word(std::string(header.directory.data(),
+                                                 strnlen(header.directory.data(), header.directory.size())))});
 } catch (const std::bad_alloc&) {
   // The trace still has it.
 }

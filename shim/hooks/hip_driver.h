@@ -28,7 +28,9 @@ struct Hip {
 
   static int device(uint64_t stream, bool accepted, const void* sibling);
 
-  static int plain_launch_device(uint64_t stream, bool accepted, const void* sibling) { return device(stream, accepted, sibling); }
+  static int plain_launch_device(uint64_t stream, bool accepted, const void* sibling) {
+    return device(stream, accepted, sibling);
+  }
 
   static int device_of_context(uint64_t /*handle*/, const void* sibling) {
     return device(wire::kLegacyStream, true, sibling);

@@ -84,7 +84,8 @@ void* map_new_ring(const std::string& name, size_t bytes) {
     const int fd = file.get_mapping_handle().handle;
     error = wire::try_lock(fd, wire::Lock::writer) ? reserve(fd, bytes) : errno;
     // Not Boost's mapped_region, whose initializer would run in every process that the shim is loaded into.
-    void* memory = error == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0) : MAP_FAILED;
+    void* memory =
+        error == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0) : MAP_FAILED;
     if (memory != MAP_FAILED) return memory;
     if (error == 0) error = errno;
   } catch (const ipc::interprocess_exception& exception) {

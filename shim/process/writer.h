@@ -88,9 +88,7 @@ class Writer {
   [[nodiscard]] size_t room() const { return wire::kChunkBytes - used(); }
   [[nodiscard]] std::byte* cursor() const { return chunk_ + used(); }
 
-  void count(wire::Tally tally) {
-    slot_->published[tally].store(++published_[tally], std::memory_order_relaxed);
-  }
+  void count(wire::Tally tally) { slot_->published[tally].store(++published_[tally], std::memory_order_relaxed); }
 
   void publish(size_t size) {
     word_ += size;
@@ -107,7 +105,7 @@ class Writer {
   wire::ChunkState* state_ = nullptr;
   std::byte* chunk_ = nullptr;
   uint64_t word_ = wire::kChunkBytes;  // the chunk's state. With no chunk it says that all is used
-  wire::Counts published_{};  // a copy of the slot's, which mends those if they are overwritten
+  wire::Counts published_{};           // a copy of the slot's, which mends those if they are overwritten
   uint32_t tid_ = 0;
   bool has_dropped_ = false;
 };

@@ -4,8 +4,8 @@
 #include "collector/store/segment.h"
 #include "shim/wire/hash.h"
 #include "tests/checked/fuzzing.h"
-#include "tools/hangs/positions.h"
 #include "tools/readers/trace_reader.h"
+#include "tools/writers/positions.h"
 
 using namespace gputap;
 
@@ -33,7 +33,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) try {
     }
   }
   end_process("");
-  hangs::positions_text(readers::read_traces({trace}, readers::Depth::standings), 80, 8);
+  writers::positions_text(readers::read_traces({trace}, readers::Depth::standings), 80, 8);
   report_on(readers::read_traces({trace}));
   return 0;
 } catch (const store::TraceError&) {

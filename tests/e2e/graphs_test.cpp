@@ -1,11 +1,12 @@
 // Each replay in the trace, against what the simulated driver really ran.
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <iterator>
 #include <set>
 
 #include "tests/support/script.h"
+#include "tools/text/text.h"
 
 namespace {
 
@@ -18,12 +19,14 @@ struct Ran {
   int64_t launches = 0;
   Words comm_kernels;
 
-  [[nodiscard]] std::string text() const { return fmt::format("{}: {}", launches, fmt::join(comm_kernels, ", ")); }
+  [[nodiscard]] std::string text() const { return fmt::format("{}: {}", launches, gputap::joined(comm_kernels, ", ")); }
 };
 
 void add_kernel(Ran& ran, const std::string& name, const std::set<int64_t>& marks) {
   if (contains(name, "cross_device")) ran.comm_kernels.emplace_back("custom");
-  if (contains(name, "nccl")) ran.comm_kernels.push_back(fmt::format("nccl {}", fmt::join(marks, " ")));
+  Words numbers;
+  for (const int64_t mark : marks) numbers.push_back(std::to_string(mark));
+  if (contains(name, "nccl")) ran.comm_kernels.push_back("nccl " + gputap::joined(numbers, " "));
 }
 
 Words logged_replays(const std::filesystem::path& log) {

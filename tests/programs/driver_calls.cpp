@@ -65,7 +65,8 @@ void devices() {
   use_device(1);
   launch_twice();
   const auto true_dlsym = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
-  const auto set_unseen = reinterpret_cast<decltype(&cuCtxSetCurrent)>(true_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxSetCurrent"));
+  const auto set_unseen =
+      reinterpret_cast<decltype(&cuCtxSetCurrent)>(true_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxSetCurrent"));
   set_unseen(context);
   launch(load_kernel("of_that_context"));
   use_device(1);
@@ -143,7 +144,8 @@ void failures() {
 int main(int argc, char** argv) {
   EXPECT(argc == 2);
   use_device(3);
-  const std::map<std::string, std::function<void()>> scenes{
-      {"doors", doors}, {"variants", variants}, {"devices", devices}, {"waits", waits}, {"handles", handles}, {"failures", failures}};
+  const std::map<std::string, std::function<void()>> scenes{{"doors", doors},     {"variants", variants},
+                                                            {"devices", devices}, {"waits", waits},
+                                                            {"handles", handles}, {"failures", failures}};
   scenes.at(argv[1])();
 }

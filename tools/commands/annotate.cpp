@@ -16,7 +16,6 @@ namespace gputap::commands {
 namespace {
 
 namespace fs = std::filesystem;
-using writers::count_of;
 
 struct Options {
   std::string profile;
@@ -60,13 +59,13 @@ void say_outcome(const profiles::Profile& profile, const fs::path& target, const
     if (run.communicates() && !run.is_named() && !profile.is_merged && (!join || run.call == nullptr))
       ++naming.unnamed[run.why_unnamed()];
   }
-  say(fmt::format("{}: named {} of {}", target == "-" ? profile.path.native() : target.native(),
-                  writers::with_commas(named), count_of(all, "communication kernel")));
+  say(fmt::format("{}: named {} of {}", target == "-" ? profile.path.native() : target.native(), with_commas(named),
+                  count_of(all, "communication kernel")));
   for (const std::string& note : writers::naming_notes(naming)) say(note);
   if (!join) return;
   if (join->joined > 0) {
     say(fmt::format("Joined {} to the trace, whose clock is {} {} (--offset {:.6f}).", count_of(join->joined, "kernel"),
-                    writers::precise_duration(std::abs(join->offset_ns)), join->offset_ns < 0 ? "behind" : "ahead",
+                    precise_duration(std::abs(join->offset_ns)), join->offset_ns < 0 ? "behind" : "ahead",
                     static_cast<double>(join->offset_ns) / 1e9));
   }
   for (const auto& [why, count] : join->doubtful)

@@ -57,8 +57,8 @@ std::string text_of(Checks checks) {
   std::string text;
   for (const Diagnostic& check : checks)
     text += (check.severity == Severity::ok ? "" : "\n") + writers::diagnostic_text(check, width);
-  return fmt::format("{}\n{}, {}\n", text, writers::count_of(count(checks, Severity::error), "error"),
-                     writers::count_of(count(checks, Severity::warning), "warning"));
+  return fmt::format("{}\n{}, {}\n", text, count_of(count(checks, Severity::error), "error"),
+                     count_of(count(checks, Severity::warning), "warning"));
 }
 
 std::string json_of(const Checks& checks) {

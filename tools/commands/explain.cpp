@@ -78,18 +78,18 @@ Explanation explain_as_json(const std::string& path, const writers::Output& outp
 }
 
 Explanation explain_as_text(const std::string& path, const writers::Output& output) {
-  using writers::count_of;
+  using count_of;
   Explanation result = explain_log(path, [](const logs::LoggedCall&, const tma::Judgement&) {});
   const size_t width = writers::TextLayout::for_terminal(STDOUT_FILENO).width;
-  std::string text = writers::wrap(
-      fmt::format("Verdict: {}, from {} and {}", tma::name_of(result.verdict), count_of(result.failures, "failure"),
-                  count_of(result.descriptors, "readable descriptor")),
-      width);
+  std::string text =
+      wrap(fmt::format("Verdict: {}, from {} and {}", tma::name_of(result.verdict),
+                       count_of(result.failures, "failure"), count_of(result.descriptors, "readable descriptor")),
+           width);
   for (const analysis::Diagnostic& finding : result.findings) text += "\n" + writers::diagnostic_text(finding, width);
   if (!result.unread.empty()) text += "\n";
   for (const auto& [reason, seen] : result.unread) {
     const std::string more = seen.count > 1 ? " and in " + count_of(seen.count - 1, "other place") : "";
-    text += writers::wrap(fmt::format("Not read, at line {}{}: {}.", seen.first_line, more, reason), width);
+    text += wrap(fmt::format("Not read, at line {}{}: {}.", seen.first_line, more, reason), width);
   }
   output.write(text);
   return result;

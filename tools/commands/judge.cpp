@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "tools/commands/command.h"
-#include "tools/hangs/verdict.h"
+#include "tools/commands/verdict.h"
 
 namespace gputap::commands {
 namespace {
@@ -19,7 +19,7 @@ bool has_collector_gone(Clock::duration wait) {
 }
 
 int judge(const std::string& trace) {
-  hangs::Judge judge(trace);
+  Judge judge(trace);
   for (bool is_last = !judge.is_elected(); !is_last;) {
     const Clock::time_point began = Clock::now();
     if (!judge.look()) break;

@@ -88,8 +88,8 @@ void print_summary(const fs::path& directory, int64_t started_ns, int wait_statu
     });
   std::string text = report_text(trace, summary, writers::TextLayout::for_terminal(STDERR_FILENO));
   if (is_verdict_shown)
-    text += writers::printable(fmt::format("The job was stuck, as said above; `gputap diagnose {}` says how it ended.",
-                                           directory.native())) +
+    text += printable(fmt::format("The job was stuck, as said above; `gputap diagnose {}` says how it ended.",
+                                  directory.native())) +
             "\n";
   (void)fputs(("\n" + text).c_str(), stderr);
 }

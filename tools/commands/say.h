@@ -3,13 +3,11 @@
 #include <cstdio>
 #include <string_view>
 
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::commands {
 
 // One line on stderr.
-inline void say(std::string_view message) {
-  (void)fputs(("gputap: " + writers::printable(message) + "\n").c_str(), stderr);
-}
+inline void say(std::string_view message) { (void)fputs(("gputap: " + printable(message) + "\n").c_str(), stderr); }
 
 }  // namespace gputap::commands

@@ -2,8 +2,8 @@
 #include "tools/commands/command.h"
 #include "tools/commands/screen.h"
 #include "tools/commands/trace_arguments.h"
-#include "tools/hangs/positions.h"
 #include "tools/writers/output.h"
+#include "tools/writers/positions.h"
 
 namespace gputap::commands {
 namespace {
@@ -22,7 +22,7 @@ int top(const Options& options) {
   model::Trace trace = open_own_traces(directories, readers::Depth::standings);
   const auto text_of = [&](size_t width, size_t height) {
     trace.hang_timeout_ns = options.hang_timeout_ns;
-    return hangs::positions_text(trace, width, height);
+    return writers::positions_text(trace, width, height);
   };
   const writers::Output output;
   const char* terminal = getenv("TERM");

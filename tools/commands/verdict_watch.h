@@ -25,7 +25,7 @@ class VerdictWatch {
     if (!is_shown_) return;
     std::string text = "\n";
     for (size_t start = 0, end = 0; (end = seen_->find('\n', start)) != std::string::npos; start = end + 1)
-      text += writers::printable(std::string_view(*seen_).substr(start, end - start)) + "\n";
+      text += printable(std::string_view(*seen_).substr(start, end - start)) + "\n";
     (void)fputs(text.c_str(), stderr);
   }
 

@@ -5,7 +5,7 @@
 
 #include "tools/doctor/nvml.h"
 #include "tools/doctor/proc_file.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::doctor {
 namespace {
@@ -101,8 +101,7 @@ Advice advice_for(int64_t result) {
 std::string gpus_of(const Outcome& runtime) {
   if (!runtime.has("gpus")) return "";
   const std::string models = runtime.text("models");
-  return ", with " + writers::count_of(runtime.number("gpus").value_or(0), "GPU") +
-         (models.empty() ? "" : " (" + models + ")");
+  return ", with " + count_of(runtime.number("gpus").value_or(0), "GPU") + (models.empty() ? "" : " (" + models + ")");
 }
 
 struct Nvidia {

@@ -3,13 +3,12 @@
 #include "shim/wire/neighbours.h"
 #include "tools/analysis/known_reports.h"
 #include "tools/doctor/proc_file.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::doctor {
 namespace {
 
 using enum Severity;
-using writers::count_of;
 
 constexpr std::string_view kMpsDaemon = "nvidia-cuda-mps-control";
 constexpr std::string_view kMpsServer = "nvidia-cuda-mps-server";

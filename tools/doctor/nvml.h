@@ -5,7 +5,7 @@
 
 #include "collector/store/nvml.h"
 #include "tools/doctor/probe.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::doctor {
 namespace nvml {
@@ -19,7 +19,7 @@ inline void note_users(Notes& notes, Library& library, Device device, unsigned g
   if (result != kSuccess) return notes.put("partial", "");
   for (const ProcessInfo& user : users) {
     const std::string subject = fmt::format("{:10} {:4}", user.pid, gpu);  // padded, to sort
-    const std::string memory = user.used_bytes == kNotAvailable ? "memory" : writers::human_bytes(user.used_bytes);
+    const std::string memory = user.used_bytes == kNotAvailable ? "memory" : human_bytes(user.used_bytes);
     notes.put("pid", user.pid, subject);
     notes.put("use", fmt::format("{} on GPU {}", memory, gpu), subject);
     if (of_mps) notes.put("mps", "", subject);

@@ -15,7 +15,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::doctor {
 
@@ -231,7 +231,7 @@ Outcome Probe::finish() {
   }
   const Words lines = split(read_pipe(printed_) + "\n" + outcome.text("output"), "\r\n");
   for (size_t line = lines.size() - std::min(lines.size(), kMostLastWords); line < lines.size(); ++line)
-    outcome.last_words.push_back("it printed: " + writers::cut_end(lines[line], kLongestLastWord));
+    outcome.last_words.push_back("it printed: " + cut_end(lines[line], kLongestLastWord));
   if (!status) outcome.last_words.push_back(fmt::format("the probe, pid {}, is still there after SIGKILL", pid));
   return outcome;
 }

@@ -10,15 +10,13 @@
 #include "shim/wire/ring_size.h"
 #include "shim/wire/words.h"
 #include "tools/own_files.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::doctor {
 namespace {
 
 namespace fs = std::filesystem;
 using enum Severity;
-using writers::count_of;
-using writers::human_bytes;
 
 void try_preload(Notes& notes, const fs::path& program, const std::string& preload) {
   setenv("LD_PRELOAD", preload.c_str(), 1);

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "tools/hangs/causes.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
@@ -78,7 +78,7 @@ void find_stuck_creation(const Scene& scene, WaitGraph& graph, Findings& finding
   finding.message =
       fmt::format("{} {} waited {} in {}, {}", waiting.name(),
                   longest->actor().standing->has_ended ? "had" : waiting.verb("has", "have"),
-                  writers::human_duration(longest->waited_ns), longest->waiter->info().name(),
+                  human_duration(longest->waited_ns), longest->waiter->info().name(),
                   are_all_in        ? "and no rank is missing"
                   : !absent.empty() ? fmt::format("which {} {} not in", absent.name(), absent.verb("is", "are"))
                                     : "perhaps for a rank that is not traced");

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tools/hangs/causes.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
@@ -126,7 +126,7 @@ Finding describe(const WaitGraph& graph, const std::vector<Index>& cycle, bool i
   for (size_t index = 0; index < std::min(hops.size(), kMostHops); ++index)
     finding.evidence.push_back(hop_text(hops[index], hops[(index + 1) % hops.size()]));
   if (hops.size() > kMostHops)
-    finding.evidence.push_back("and so on, through " + writers::count_of(hops.size() - kMostHops, "more rank"));
+    finding.evidence.push_back("and so on, through " + count_of(hops.size() - kMostHops, "more rank"));
   const bool launches_block =
       std::ranges::any_of(hops, [](const Hop& hop) { return hop.absent->actor->standing->launches_block; });
   if (launches_block)
@@ -188,10 +188,10 @@ void find_deadlock(WaitGraph& graph, bool is_sure, Findings& findings) {
   const Crowd held(std::move(waiting));
   if (cycles > 1)
     finding->evidence.push_back(
-        fmt::format("there are {} such cycles, through {}", writers::with_commas(cycles), blamed.name()));
+        fmt::format("there are {} such cycles, through {}", with_commas(cycles), blamed.name()));
   if (!held.empty())
     finding->evidence.push_back(
-        fmt::format("held up for up to {}: {}", writers::human_duration(waited_ns), held.name_and_place()));
+        fmt::format("held up for up to {}: {}", human_duration(waited_ns), held.name_and_place()));
   finding->culprits = blamed.parties(group);
   set_waiting(*finding, held, group, waited_ns);
   findings.push_back(std::move(*finding));

@@ -1,6 +1,6 @@
 #include "tools/hangs/exit_hang.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
@@ -12,7 +12,7 @@
 #include "shim/wire/neighbours.h"
 #include "shim/wire/out_pattern.h"
 #include "shim/wire/rendezvous.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
@@ -20,8 +20,6 @@ namespace {
 using analysis::Finding;
 using store::Task;
 using store::Waiter;
-using writers::count_of;
-using writers::human_duration;
 
 constexpr size_t kMostThreadRows = 8;
 
@@ -123,7 +121,7 @@ std::string profilers_text(const std::vector<Task>& profilers) {
   std::vector<std::string> names;
   names.reserve(profilers.size());
   for (const Task& profiler : profilers) names.push_back(fmt::format("{} (pid {})", profiler.name, profiler.id));
-  return fmt::format("{}", fmt::join(names, " and "));
+  return joined(names, " and ");
 }
 
 // Returns those to blame.

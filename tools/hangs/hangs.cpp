@@ -8,7 +8,7 @@
 #include "tools/hangs/exit_hang.h"
 #include "tools/hangs/mismatch.h"
 #include "tools/hangs/straggler.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
@@ -59,12 +59,11 @@ void add_mismatches(Mismatches& mismatches, WaitGraph* graph, Findings& findings
   }
   for (auto& [finding, group, waiting, waited_ns, folded] : shown) {
     if (folded > 0)
-      finding.evidence.push_back(
-          fmt::format("ranks also differ on {}",
-                      writers::count_of(folded, "other communicator or pair", "other communicators or pairs")));
+      finding.evidence.push_back(fmt::format(
+          "ranks also differ on {}", count_of(folded, "other communicator or pair", "other communicators or pairs")));
     if (const Crowd held(std::move(waiting)); !held.empty()) {
       finding.evidence.push_back(
-          fmt::format("held up for up to {}: {}", writers::human_duration(waited_ns), held.name_and_place()));
+          fmt::format("held up for up to {}: {}", human_duration(waited_ns), held.name_and_place()));
       set_waiting(finding, held, group, waited_ns);
     }
     findings.push_back(std::move(finding));

@@ -1,11 +1,11 @@
 #include "tools/hangs/mismatch.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "tools/hangs/histories.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
@@ -86,7 +86,7 @@ std::string differences_text(const Issued& one, const Issued& other) {
   if (differs_in(&Issued::dtype)) names.emplace_back("type");
   if (differs_in(&Issued::peer)) names.emplace_back("root");
   if (differs_in(&Issued::reduction)) names.emplace_back("reduction");
-  return fmt::format("{}", fmt::join(names, " and "));
+  return joined(names, " and ");
 }
 
 // Ranks that issued the same operation at the position.
@@ -115,8 +115,8 @@ void describe_side(const Side& side, uint64_t seq, std::vector<std::string>& evi
                                  site_text(line.actor(), line.at(seq)->stack)));
   for (uint64_t back = 1; back <= std::min(seq, kPrecedingCalls) && line.at(seq - back) != nullptr; ++back) {
     const Issued& call = *line.at(seq - back);
-    evidence.push_back(fmt::format("  after {}: {}{}", writers::with_commas(seq - back), call_text(call),
-                                   site_text(line.actor(), call.stack)));
+    evidence.push_back(
+        fmt::format("  after {}: {}{}", with_commas(seq - back), call_text(call), site_text(line.actor(), call.stack)));
   }
 }
 
@@ -141,7 +141,7 @@ Finding finding_at(const Channel& channel, const std::vector<Line>& lines, uint6
     if (index + 1 < kMostSides || index + 1 == sides.size()) describe_side(sides[index], seq, finding.evidence);
   }
   if (sides.size() > kMostSides)
-    finding.evidence.push_back(writers::count_of(sides.size() - kMostSides, "more variant") + " on other ranks");
+    finding.evidence.push_back(count_of(sides.size() - kMostSides, "more variant") + " on other ranks");
   if (has_majority) finding.evidence.emplace_back("the fewer ranks are named, but it may be the others that are wrong");
   finding.culprits = culprits.parties(channel.group);
   set_position(finding, channel, seq);

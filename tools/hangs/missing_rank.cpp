@@ -5,7 +5,7 @@
 #include "tools/hangs/causes.h"
 #include "tools/hangs/mismatch.h"
 #include "tools/model/runs.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
@@ -13,7 +13,6 @@ namespace {
 using analysis::Finding;
 using analysis::Severity;
 using Index = WaitGraph::Index;
-using writers::human_duration;
 
 bool has_issued(const Queues::End& end, uint64_t seq) {
   return end.sequence != nullptr && end.sequence->launched > seq;

@@ -5,7 +5,7 @@
 
 #include "shim/wire/neighbours.h"
 #include "tools/hangs/causes.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
@@ -13,7 +13,6 @@ namespace {
 using analysis::Finding;
 using analysis::Severity;
 using Index = WaitGraph::Index;
-using writers::human_duration;
 
 constexpr int64_t kMostListedUntraced = 1 << 20;
 
@@ -122,7 +121,7 @@ void describe_all(Finding& finding, const Stuck& stuck, const Queues::Meeting& m
   if (issued > stuck.seq + 1)
     finding.evidence.push_back(
         fmt::format("that is the oldest that is not known to have finished; {} has issued up to {}",
-                    Crowd(Who::of(stuck.member)).name(), writers::with_commas(issued - 1)));
+                    Crowd(Who::of(stuck.member)).name(), with_commas(issued - 1)));
   if (!unknown.empty())
     finding.evidence.push_back(
         fmt::format("what {} issued there, and whether that has finished, cannot be known, since records were lost",
@@ -181,7 +180,7 @@ void find_stall(WaitGraph& graph, Standstill standstill, Findings& findings) {
         : describe_all(finding, stuck, meeting_of(graph.queues(), *first->step), graph.queues(), first->still_ns);
     finding.evidence.push_back(Crowd(wait.who).name() + " " + waiter_text(wait.actor(), *wait.waiter));
     if (groups.size() > 1)
-      finding.evidence.push_back("likewise on " + writers::count_of(groups.size() - 1, "more communicator"));
+      finding.evidence.push_back("likewise on " + count_of(groups.size() - 1, "more communicator"));
   }
   const Crowd held(std::move(waiting));
   if (held.all().size() > (first->step == nullptr ? stalled.all().size() : 1))

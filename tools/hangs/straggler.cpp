@@ -4,13 +4,12 @@
 
 #include <algorithm>
 
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
 
 using analysis::Finding;
-using writers::human_duration;
 
 constexpr uint64_t kLeastTimes = 4;
 constexpr int64_t kLeastCostNs = 50'000'000;
@@ -116,14 +115,13 @@ std::optional<Finding> find_straggler(const Scene& scene) {
                   human_duration(lag.others_ns))};
   if (!sequence.recent.empty()) {
     const store::Issued& call = sequence.recent.back();
-    finding.evidence.push_back(fmt::format("the latest of its {} was {}{}",
-                                           writers::count_of(sequence.next, "collective"), call_text(call),
-                                           site_text(*first.actor, call.stack)));
+    finding.evidence.push_back(fmt::format("the latest of its {} was {}{}", count_of(sequence.next, "collective"),
+                                           call_text(call), site_text(*first.actor, call.stack)));
     set_call(finding, *first.actor, call.api, call.stack);
   }
   if (lags.size() > 1)
     finding.evidence.push_back(fmt::format("on all {} where some rank lags, the waiting ones are {}",
-                                           writers::count_of(lags.size(), "communicator"), victims.name()));
+                                           count_of(lags.size(), "communicator"), victims.name()));
   finding.help = {{kAdvice, "gputap report --by rank"}};
   set_position(finding, {lag.group}, std::nullopt);
   finding.culprits = slow.parties(lag.group);
@@ -157,9 +155,8 @@ std::optional<Finding> find_straggler(const analysis::Waits& waits, size_t proce
       process->global_rank ? fmt::format("rank {}", *process->global_rank) : fmt::format("process {}", process->pid),
       human_duration(*finding.waited_ns), human_duration(span_ns));
   finding.evidence = {fmt::format("it came last in {} of {}, which account for {} of all waiting; see {}",
-                                  writers::with_commas(caused.collectives),
-                                  writers::count_of(waits.collectives, "collective"),
-                                  writers::percent(caused.waiting_ns, waits.waiting_ns), process->profile)};
+                                  with_commas(caused.collectives), count_of(waits.collectives, "collective"),
+                                  percent(caused.waiting_ns, waits.waiting_ns), process->profile)};
   finding.help = {{kAdvice}};
   return finding;
 }

@@ -7,14 +7,13 @@
 
 #include "shim/wire/errors.h"
 #include "shim/wire/rendezvous.h"
-#include "tools/writers/frames.h"
-#include "tools/writers/text.h"
+#include "tools/model/frame_text.h"
+#include "tools/text/text.h"
 
 namespace gputap::hangs {
 namespace {
 
 using store::Waiter;
-using writers::human_duration;
 
 constexpr size_t kMostRanges = 12;
 constexpr size_t kMostHosts = 4;
@@ -103,7 +102,7 @@ std::string Crowd::name_and_place() const {
       places += (index == 0 ? ":" : ",") + (index < kMostPids ? std::to_string(pids[index]) : "...");
   }
   return fmt::format("{} ({}{})", name(), places,
-                     other_hosts.empty() ? "" : " and " + writers::count_of(other_hosts.size(), "more host"));
+                     other_hosts.empty() ? "" : " and " + count_of(other_hosts.size(), "more host"));
 }
 
 std::vector<analysis::Party> Crowd::parties(const Group* group) const {
@@ -128,24 +127,23 @@ std::string ranges_text(const Ranges& ranges) {
       text += (index > 0 ? "," : "") + (first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
     }
   }
-  return more > 0 ? fmt::format("{} and {} more", text, writers::with_commas(more)) : text;
+  return more > 0 ? fmt::format("{} and {} more", text, with_commas(more)) : text;
 }
 
 std::string name_of(const Group& group) { return "communicator " + wire::hex(group.id).substr(0, 8); }
 
 std::string position_text(const Channel& channel, uint64_t seq) {
-  if (channel.is_of_collectives())
-    return fmt::format("collective {} of {}", writers::with_commas(seq), name_of(*channel.group));
+  if (channel.is_of_collectives()) return fmt::format("collective {} of {}", with_commas(seq), name_of(*channel.group));
   const auto end_text = [&](int64_t rank) {
     const Member* member = channel.group->member(rank);
     return member != nullptr ? Crowd(Who::of(member)).name() : fmt::format("its rank {}", rank);
   };
-  return fmt::format("transfer {} of {}, from {} to {}", writers::with_commas(seq), name_of(*channel.group),
+  return fmt::format("transfer {} of {}, from {} to {}", with_commas(seq), name_of(*channel.group),
                      end_text(channel.from), end_text(channel.to));
 }
 
 std::string call_text(const store::Issued& call) {
-  std::string text = fmt::format("{}({} x {}", store::info_of(call.api).name(), writers::with_commas(call.count),
+  std::string text = fmt::format("{}({} x {}", store::info_of(call.api).name(), with_commas(call.count),
                                  model::dtype_name(call.dtype).value_or("unknown"));
   if (const auto reduction = model::reduction_name(call.reduction)) text.append(", ").append(*reduction);
   if (model::has_root(call.role())) text += fmt::format(", root {}", call.peer);
@@ -155,7 +153,7 @@ std::string call_text(const store::Issued& call) {
 
 std::string site_text(const Actor& actor, uint64_t stack) {
   const model::Stack* found = actor.stack(stack);
-  return found != nullptr ? ", at " + writers::site_in_sentence(*found->site, false) : "";
+  return found != nullptr ? ", at " + model::site_in_sentence(*found->site, false) : "";
 }
 
 std::string waiter_text(const Actor& actor, const Waiter& waiter) {

@@ -1,12 +1,13 @@
 #include "tools/model/window.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "tools/model/range_pattern.h"
+#include "tools/text/text.h"
 
 namespace gputap::model {
 namespace {
@@ -106,7 +107,7 @@ void require_range(const Trace& trace, std::string_view option, const std::strin
   const bool is_narrowed = !trace.narrowed_to.empty();
   const std::string others =
       !names.empty()           ? fmt::format("it takes a whole name, with * for any text, and there are {}{}",
-                                             fmt::join(names, ", "), names.size() > kMostListedNames ? " and perhaps more" : "")
+                                             joined(names, ", "), names.size() > kMostListedNames ? " and perhaps more" : "")
       : is_narrowed            ? "there are none in that window"
       : trace.is_of_profiler() ? "there are none, from record_function"
                                : "there are none, from NVTX, roctx or cuProfilerStart";

@@ -1,6 +1,6 @@
 #include "tools/profiles/label.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +11,7 @@
 #include "collector/store/json.h"
 #include "tools/model/names.h"
 #include "tools/profiles/loose_values.h"
+#include "tools/text/text.h"
 
 namespace gputap::profiles {
 namespace {
@@ -234,7 +235,7 @@ Label label_of(const model::Operation& operation, std::optional<uint64_t> seq) {
 std::string joined_names(const std::vector<const Label*>& labels) {
   std::set<std::string_view> names;
   for (const Label* label : labels) names.insert(label->name);
-  return fmt::to_string(fmt::join(names, "+"));
+  return joined(names, "+");
 }
 
 Label fuse(std::vector<Label> calls) {
@@ -281,9 +282,9 @@ std::vector<std::pair<std::string_view, std::string>> args_of(const Label& label
   for (const Label& call : label.calls) {
     std::vector<std::string> members;
     for (const auto& [key, json] : args_of(call)) members.push_back(fmt::format("\"{}\": {}", key, json));
-    calls.push_back(fmt::format("{{{}}}", fmt::join(members, ", ")));
+    calls.push_back(fmt::format("{{{}}}", joined(members, ", ")));
   }
-  if (!calls.empty()) args.emplace_back(kCalls, fmt::format("[{}]", fmt::join(calls, ", ")));
+  if (!calls.empty()) args.emplace_back(kCalls, fmt::format("[{}]", joined(calls, ", ")));
   return args;
 }
 

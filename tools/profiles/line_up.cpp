@@ -1,6 +1,6 @@
 #include "tools/profiles/line_up.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
@@ -8,6 +8,7 @@
 #include <set>
 
 #include "tools/profiles/pair_ends.h"
+#include "tools/text/text.h"
 
 namespace gputap::profiles {
 namespace {
@@ -106,7 +107,7 @@ struct LeftOut {
       names.push_back(fmt::format("{} {}", rank ? "rank" : "pid", rank.value_or(pid)));
     names.resize(std::min(names.size(), kMostNamed));
     const std::string more = ranks.size() > kMostNamed ? fmt::format(" and {} more", ranks.size() - kMostNamed) : "";
-    return fmt::format("{}{}", fmt::join(names, ", "), more);
+    return fmt::format("{}{}", joined(names, ", "), more);
   }
 };
 

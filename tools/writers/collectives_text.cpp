@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "tools/model/frame_text.h"
 #include "tools/model/names.h"
-#include "tools/writers/frames.h"
 #include "tools/writers/labels.h"
 
 namespace gputap::writers {
@@ -64,7 +64,7 @@ std::vector<KeyColumn> key_columns(const analysis::Keys& keys) {
        {"site", left, cut_site},
        [](const CollectiveRow& row, bool is_whole) {
          const model::Frame* site = row.stack != nullptr ? row.stack->site : nullptr;
-         return site != nullptr ? frame_text(*site, is_whole, is_whole) : "-";
+         return site != nullptr ? model::frame_text(*site, is_whole, is_whole) : "-";
        }},
   };
   std::erase_if(columns, [&](const KeyColumn& column) { return !keys.contains(column.key); });
@@ -77,7 +77,7 @@ std::string stack_text(const CollectiveRow& row, const TextLayout& layout) {
   if (row.stack == nullptr) return text + "    no stack was recorded\n";
   for (const model::Frame* frame : row.stack->frames) {
     text += fmt::format("  {} {}\n", frame == row.stack->site ? '>' : ' ',
-                        printable(frame_text(*frame, frame->line != 0 || layout.everything, layout.everything)));
+                        printable(model::frame_text(*frame, frame->line != 0 || layout.everything, layout.everything)));
   }
   return row.stack->note.empty() ? text : text + "    (" + printable(row.stack->note) + ")\n";
 }

@@ -3,10 +3,10 @@
 #include <array>
 
 #include "tools/model/names.h"
+#include "tools/text/text.h"
 #include "tools/writers/exports.h"
 #include "tools/writers/labels.h"
 #include "tools/writers/replayed.h"
-#include "tools/writers/text.h"
 
 namespace gputap::writers {
 namespace {

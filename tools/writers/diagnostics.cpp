@@ -1,6 +1,6 @@
 #include "tools/writers/diagnostics.h"
 
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::writers {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "tools/analysis/sticky_errors.h"
+#include "tools/model/frame_text.h"
 #include "tools/writers/diagnostics.h"
-#include "tools/writers/frames.h"
 #include "tools/writers/json_fields.h"
 #include "tools/writers/tensor_map_json.h"
 
@@ -27,7 +27,7 @@ std::string where_text(const Finding& finding, const TextLayout& layout, bool sh
   std::string text =
       (shows_run ? fmt::format("in run {}, ", finding.run) : "in ") + process_text(*finding.culprits[0].process);
   if (finding.stack == nullptr || finding.stack->site == nullptr) return text;
-  return text + ", at " + site_in_sentence(*finding.stack->site, layout.everything);
+  return text + ", at " + model::site_in_sentence(*finding.stack->site, layout.everything);
 }
 
 std::string others_text(const Finding& finding, const TextLayout& layout) {

@@ -1,7 +1,7 @@
 #include "tools/writers/labels.h"
 
-#include "tools/writers/frames.h"
-#include "tools/writers/text.h"
+#include "tools/model/frame_text.h"
+#include "tools/text/text.h"
 
 namespace gputap::writers {
 
@@ -37,7 +37,7 @@ std::string label_of(const model::Launch& launch) {
 }
 
 std::string site_label(const model::Stack* stack) {
-  return stack != nullptr && stack->site != nullptr ? frame_text(*stack->site, true, false) : "";
+  return stack != nullptr && stack->site != nullptr ? model::frame_text(*stack->site, true, false) : "";
 }
 
 }  // namespace gputap::writers

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 namespace gputap::writers {
 

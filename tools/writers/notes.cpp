@@ -2,12 +2,12 @@
 #include "collector/store/standing.h"
 #include "shim/wire/clock.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
+#include "tools/text/text.h"
 #include "tools/writers/labels.h"
-#include "tools/writers/text.h"
 
 namespace gputap::writers {
 namespace {
@@ -136,7 +136,7 @@ std::vector<std::string> timing_notes(const model::Trace& trace, const Summary& 
     if (row.calls_without_kernel > 0) without_kernel.push_back(with_commas(row.calls_without_kernel) + " " + row.op);
   }
   if (!without_kernel.empty()) {
-    notes.push_back(fmt::format("Ran with no kernel, and so with no GPU time: {}.", fmt::join(without_kernel, ", ")));
+    notes.push_back(fmt::format("Ran with no kernel, and so with no GPU time: {}.", joined(without_kernel, ", ")));
   }
   return notes;
 }
@@ -166,7 +166,7 @@ std::vector<std::string> untraced_notes(const model::Trace& trace) {
     }
     if (others.size() > kMostNamed) names.push_back(fmt::format("and {} more", others.size() - kMostNamed));
     notes.push_back(fmt::format("Untraced on {}: {}. Such work shares the GPU, and is not in this trace.", gpu,
-                                fmt::join(names, ", ")));
+                                joined(names, ", ")));
   }
   return notes;
 }
@@ -212,7 +212,7 @@ std::vector<std::string> naming_notes(const analysis::Naming& naming) {
   std::vector<std::string> parts;
   parts.reserve(naming.named.size());
   for (const auto& [source, count] : naming.named) parts.push_back(fmt::format("{} ({})", source, with_commas(count)));
-  if (!parts.empty()) notes.push_back(fmt::format("Communication kernels are named from: {}.", fmt::join(parts, ", ")));
+  if (!parts.empty()) notes.push_back(fmt::format("Communication kernels are named from: {}.", joined(parts, ", ")));
   for (const auto& [why, count] : naming.unnamed) {
     notes.push_back(fmt::format(
         "Unknown: {} {}.", count_of(count, "communication kernel"),

@@ -1,11 +1,12 @@
 // The records as tables. docs/exports.md says what the columns mean.
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <deque>
 #include <fstream>
 #include <unordered_map>
 
 #include "tools/model/names.h"
+#include "tools/text/text.h"
 #include "tools/writers/database.h"
 #include "tools/writers/exports.h"
 #include "tools/writers/labels.h"
@@ -54,9 +55,8 @@ class TableWriter {
       : database_(database),
         process_(process),
         id_(database.insert("processes", kNull, process.host, process.pid, process.run, process.global_rank,
-                            name_of(process.status), process.start_ns, process.until_ns,
-                            fmt::to_string(fmt::join(process.command, " ")), model::name_of(process.timing),
-                            process.is_mps_client())) {}
+                            name_of(process.status), process.start_ns, process.until_ns, joined(process.command, " "),
+                            model::name_of(process.timing), process.is_mps_client())) {}
 
   void write_all() {
     process_.read([this](const model::Event& event) { std::visit(*this, event); });

@@ -8,8 +8,8 @@
 #include <unordered_map>
 
 #include "tools/model/names.h"
+#include "tools/text/text.h"
 #include "tools/writers/labels.h"
-#include "tools/writers/text.h"
 
 namespace gputap::writers {
 namespace {

@@ -9,7 +9,7 @@
 #include "collector/store/base64.h"
 #include "collector/store/varint.h"
 #include "tools/model/range_pattern.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 #include "tools/writers/timeline.h"
 
 namespace gputap::writers {

@@ -7,7 +7,7 @@
 
 #include "tools/model/names.h"
 
-namespace gputap::writers {
+namespace gputap::model {
 
 // The last `parts` of a path.
 inline std::string_view tail_of(std::string_view path, int parts) {
@@ -17,20 +17,20 @@ inline std::string_view tail_of(std::string_view path, int parts) {
   return path.substr(start + 1);
 }
 
-inline std::string place_of(const model::Frame& frame, bool is_whole) {
+inline std::string place_of(const Frame& frame, bool is_whole) {
   if (frame.line != 0) return fmt::format("{}:{}", is_whole ? frame.file : tail_of(frame.file, 2), frame.line);
   if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
   return fmt::format("{}+{:#x}", is_whole ? frame.module : tail_of(frame.module, 1), frame.offset);
 }
 
-inline std::string frame_text(const model::Frame& frame, bool has_whole_path, bool has_whole_name) {
-  const std::string_view function = has_whole_name ? frame.function : model::short_name(frame.function);
+inline std::string frame_text(const Frame& frame, bool has_whole_path, bool has_whole_name) {
+  const std::string_view function = has_whole_name ? frame.function : short_name(frame.function);
   return place_of(frame, has_whole_path) + (function.empty() ? "" : " in ") + std::string(function);
 }
 
-inline std::string site_in_sentence(const model::Frame& site, bool has_whole_name) {
+inline std::string site_in_sentence(const Frame& site, bool has_whole_name) {
   const std::string function = has_whole_name ? site.function : model::brief_name(site.function);
   return place_of(site, site.line != 0) + (function.empty() ? "" : " in " + function);
 }
 
-}  // namespace gputap::writers
+}  // namespace gputap::model

@@ -1,4 +1,4 @@
-#include "tools/hangs/verdict.h"
+#include "tools/commands/verdict.h"
 
 #include <fmt/core.h>
 
@@ -14,7 +14,7 @@
 #include "tools/readers/trace_reader.h"
 #include "tools/writers/findings.h"
 
-namespace gputap::hangs {
+namespace gputap::commands {
 namespace {
 
 using analysis::Finding;
@@ -38,7 +38,7 @@ std::string subject_of(const model::Trace& run, const Finding& cause) {
   uint64_t culprits = 0;
   // Those of an exit hang come one by one.
   for (const analysis::Party& party :
-       cause.kind != kExitHang && cause.kind != kStall ? cause.culprits : std::vector<analysis::Party>())
+       cause.kind != hangs::kExitHang && cause.kind != hangs::kStall ? cause.culprits : std::vector<analysis::Party>())
     culprits += wire::derive_identity(party.process != nullptr ? party.process->pid : 0, party.rank.value_or(-1));
   return run_subject(run) + fmt::format("{} {} {:x}\n", name_of(cause.severity), cause.kind, culprits);
 }
@@ -96,10 +96,11 @@ bool Judge::look() {
         runs && standing.hang_timeout_ns > 0 && standing.waited_ns() >= store::suspicion_ns(standing.hang_timeout_ns);
     is_due |= standing.hang_timeout_ns > 0 && standing.waited_ns() >= standing.hang_timeout_ns;
   }
-  std::vector<Finding> findings = find_hangs(run);
-  std::erase_if(findings, [](const Finding& finding) { return finding.kind == kStraggler || finding.is_provisional; });
+  std::vector<Finding> findings = hangs::find_hangs(run);
+  std::erase_if(findings,
+                [](const Finding& finding) { return finding.kind == hangs::kStraggler || finding.is_provisional; });
   std::ranges::stable_sort(findings, {}, &Finding::severity);
-  const bool lingers = std::ranges::count(findings, kExitHang, &Finding::kind) > 0;
+  const bool lingers = std::ranges::count(findings, hangs::kExitHang, &Finding::kind) > 0;
 
   // The verdict on an earlier run stays, until this one has its own.
   const bool stands = subject_.starts_with(run_subject(run));
@@ -118,4 +119,4 @@ bool Judge::look() {
   return is_running || lingers;
 }
 
-}  // namespace gputap::hangs
+}  // namespace gputap::commands

@@ -6,7 +6,7 @@
 
 #include "collector/store/file.h"
 
-namespace gputap::hangs {
+namespace gputap::commands {
 
 class Judge {
  public:
@@ -26,4 +26,4 @@ class Judge {
   std::string subject_;
 };
 
-}  // namespace gputap::hangs
+}  // namespace gputap::commands

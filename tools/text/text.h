@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace gputap::writers {
+namespace gputap {
 
 // Valid UTF-8 with no control characters, so that a name from a trace cannot drive the terminal.
 std::string printable(std::string_view text);
@@ -21,6 +21,15 @@ std::string precise_duration(std::optional<uint64_t> ns);
 std::string three_figures(std::optional<double> number);
 // Never 0% or 100% unless it is exactly that.
 std::string percent(uint64_t part, uint64_t whole);
+
+// Of anything that is text.
+template <class Parts>
+std::string joined(const Parts& parts, std::string_view separator) {
+  std::string text;
+  std::string_view before;
+  for (const auto& part : parts) text.append(before).append(part), before = separator;
+  return text;
+}
 
 // Lines of at most `width` characters, where the words allow.
 std::string wrap(std::string_view text, size_t width, size_t first_indent = 0, size_t later_indent = 2);
@@ -65,4 +74,4 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-}  // namespace gputap::writers
+}  // namespace gputap

@@ -1,4 +1,4 @@
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,7 @@
 
 #include "collector/store/json.h"
 
-namespace gputap::writers {
+namespace gputap {
 namespace {
 
 constexpr size_t kGap = 2;
@@ -189,4 +189,4 @@ std::string Table::render(size_t width) const {
   return text;
 }
 
-}  // namespace gputap::writers
+}  // namespace gputap

@@ -1,4 +1,4 @@
-#include "tools/hangs/positions.h"
+#include "tools/writers/positions.h"
 
 #include <fmt/core.h>
 
@@ -10,13 +10,16 @@
 #include "shim/wire/rendezvous.h"
 #include "tools/hangs/hangs.h"
 #include "tools/hangs/words.h"
-#include "tools/writers/text.h"
+#include "tools/text/text.h"
 
-namespace gputap::hangs {
+namespace gputap::writers {
 namespace {
 
-using writers::Table;
-using writers::with_commas;
+using hangs::Actor;
+using hangs::Group;
+using hangs::Member;
+using hangs::Scene;
+using hangs::Who;
 
 constexpr int64_t kAWhileNs = 1'000'000'000;
 constexpr int64_t kOldNewsNs = 5'000'000'000;
@@ -81,7 +84,7 @@ std::string state_of(const Actor& actor, const store::Waiter* call) {
                                       : "exited";
   // By its collector's heartbeat, which follows a clock that is stepped.
   const int64_t age_ns = wire::clock_ns(CLOCK_REALTIME) - actor.common_ns(actor.process->until_ns);
-  if (age_ns > kOldNewsNs) return "unknown for " + writers::human_duration(age_ns);
+  if (age_ns > kOldNewsNs) return "unknown for " + human_duration(age_ns);
   if (standing.exit_stage != wire::ExitStage::none) return "exiting";
   if (call != nullptr && actor.since(call->since_ns) >= kAWhileNs)
     return call->how == store::Waiter::blocked ? "waiting" : "polling";
@@ -102,7 +105,7 @@ std::vector<std::string> cells_of(const Row& row) {
           row.shown != nullptr && !actor.is_stale ? with_commas(row.lag) : "-",
           rate_of(wire::kLaunches),
           rate_of(wire::kOps),
-          for_ns >= kAWhileNs ? writers::human_duration(for_ns) : "-",
+          for_ns >= kAWhileNs ? human_duration(for_ns) : "-",
           call != nullptr          ? std::string(call->info().name())
           : standing.last_api != 0 ? fmt::format("after {}", store::info_of(standing.last_api).name())
                                    : "-"};
@@ -120,10 +123,8 @@ void keep_those_in_trouble(std::vector<Row>& rows, size_t room) {
 }  // namespace
 
 std::string positions_text(const model::Trace& trace, size_t width, size_t height) {
-  const auto line_of = [&](const std::string& text) {
-    return writers::cut_end(writers::printable(text), width) + "\n";
-  };
-  const auto runs = runs_of(trace);
+  const auto line_of = [&](const std::string& text) { return cut_end(printable(text), width) + "\n"; };
+  const auto runs = hangs::runs_of(trace);
   if (runs.empty()) return line_of(trace.name + ": no processes");
   const Scene scene(runs.back(), trace.hang_timeout_ns);
   std::vector<Row> rows = rows_of(scene);
@@ -134,7 +135,7 @@ std::string positions_text(const model::Trace& trace, size_t width, size_t heigh
   std::string footer = findings.empty() ? "" : "\n";
   std::set<const model::Process*> blamed;
   for (const analysis::Finding& finding : findings) {
-    footer += writers::wrap(fmt::format("{}: {}", name_of(finding.severity), finding.message), width);
+    footer += wrap(fmt::format("{}: {}", name_of(finding.severity), finding.message), width);
     for (const analysis::Party& party : finding.culprits) blamed.insert(party.process);
   }
   for (Row& row : rows) row.is_blamed = blamed.contains(row.who.actor->process);
@@ -144,7 +145,7 @@ std::string positions_text(const model::Trace& trace, size_t width, size_t heigh
   if (other_lines + all > height)
     keep_those_in_trouble(rows, std::min(all, std::max(height, other_lines + 2) - other_lines - 1));
   Table table({{"Rank", Table::right},
-               {"process", Table::left, writers::cut_start},
+               {"process", Table::left, cut_start},
                {"state", Table::left},
                Table::spare("comm", 3, Table::left),
                {"position", Table::right},
@@ -156,7 +157,7 @@ std::string positions_text(const model::Trace& trace, size_t width, size_t heigh
   for (const Row& row : rows) table.add(cells_of(row));
   const auto running = std::ranges::count(runs.back(), model::Status::running, &model::Process::status);
   return line_of(fmt::format("{}: run {}, {}, {} running", trace.name, scene.run(),
-                             writers::count_of(scene.actors().size(), "process", "processes"), with_commas(running))) +
+                             count_of(scene.actors().size(), "process", "processes"), with_commas(running))) +
          "\n" + table.render(width) +
          (rows.size() < all ? line_of(fmt::format("... and {} more, in less trouble (--once shows them)",
                                                   with_commas(all - rows.size())))
@@ -164,4 +165,4 @@ std::string positions_text(const model::Trace& trace, size_t width, size_t heigh
          footer;
 }
 
-}  // namespace gputap::hangs
+}  // namespace gputap::writers

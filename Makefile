@@ -3,9 +3,10 @@
 # make dist   builds a tarball and a wheel that need only glibc 2.28, into build/dist/
 # make demo   installs what is missing, builds, traces a small NCCL job and prints its report
 # make test   the same set-up, then every test that needs no root, daemon or browser
-# make test-long  hundreds of seeded jobs, and the checks against torchrun, promtool and tmux
+# make test-long  hundreds of seeded jobs and kills, 100 million launches, and torchrun, promtool and tmux
 # make test-browser  drives the HTML report in Chromium, and loads the exports in Perfetto and HolisticTraceAnalysis
 # make test-system  as root: Slurm, runc, the packages, glibc 2.28 and aarch64
+# make sanitize  the tests under the sanitizers; `make fuzz` runs libFuzzer on each parser
 # make gpu-check  checks what is built against a real GPU
 # make bench  measures what the shim costs
 # make lint   runs the linters; `make format` fixes the layout
@@ -83,7 +84,7 @@ $(BUILD)/bin/gputap: $(TOOL_OBJECTS) $(STORE_OBJECTS)
 	$(STEP) $(LINK) $^ -o $@ $(TOOL_LIBS) $(STORE_LIBS)
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(CHECKED)
 
 include packaging/packaging.mk
 include tests/tests.mk

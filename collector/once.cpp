@@ -10,6 +10,7 @@
 #include "collector/session.h"
 #include "collector/store/directory.h"
 #include "collector/store/rings.h"
+#include "collector/store/segment.h"
 
 namespace gputap::collector {
 namespace {

@@ -1,4 +1,4 @@
-"""Whenever the writer or the collector is killed, the trace opens, and each returned launch is in it once or is counted.
+"""Whenever the writer or the collector is killed, the trace opens, and holds or counts each returned launch once.
 
 KILLS=N sets the number of random kills. Below 1,000, the writer is also killed at fewer instructions.
 """

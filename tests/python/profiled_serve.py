@@ -1,7 +1,8 @@
 """The job of serve.py on AMD, with a fused group and two kinds of collective in each graph, as torch.profiler sees it.
 
-Each rank writes profiles/rankN.json from the simulated runtime's own log, for the middle of its run and by a clock that is
-OFFSET_NS ahead and gains. Every RCCL kernel there is a bare ncclDevKernel_Generic. expectedN.json says what each was.
+Each rank writes profiles/rankN.json from the simulated runtime's own log, for the middle of its run and by a clock
+that is OFFSET_NS ahead and gains. Every RCCL kernel there is a bare ncclDevKernel_Generic.
+expectedN.json says what each was.
 
 usage: SIM_ROCM=6 SIM_TIME=5 SIM_LOG=. SIM_LOG_STAMPS=1 profiled_serve.py RANKS OFFSET_NS
 """

@@ -78,7 +78,6 @@ Explanation explain_as_json(const std::string& path, const writers::Output& outp
 }
 
 Explanation explain_as_text(const std::string& path, const writers::Output& output) {
-  using count_of;
   Explanation result = explain_log(path, [](const logs::LoggedCall&, const tma::Judgement&) {});
   const size_t width = writers::TextLayout::for_terminal(STDOUT_FILENO).width;
   std::string text =

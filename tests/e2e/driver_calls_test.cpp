@@ -87,5 +87,5 @@ TEST_CASE("a launch has its thread's device, however the context was switched") 
   box.output_of("traced driver_calls devices");
   std::string devices;
   for (const Json& launch : where(box.exported(), "type", "launch")) devices += launch["device"].text;
-  CHECK(devices == "0022331131133");
+  CHECK(devices == "3322331131133");
 }

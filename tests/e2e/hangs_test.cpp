@@ -75,8 +75,13 @@ TEST_CASE("where every rank has issued it and nothing completes, the GPU or the 
 TEST_CASE("a rank that keeps coming late is a straggler") {
   CHECK_CONTAINS(check_story("slow_rank", "warning straggler 1", 0, "GPUTAP_HANG_TIMEOUT=60"),
                  "keep waiting for rank 1");
-  CHECK_CONTAINS(check_story("slow_rank", "warning straggler 1", 0, "GPUTAP_HANG_TIMEOUT=60 GPUTAP_TIMING=events"),
-                 "in its collectives' kernels");
+  const Sandbox box;
+  const auto job =
+      box.start(std::string("SIM_MEETINGS=meetings GPUTAP_TIMING=events exec traced") + kStory + "slow_rank");
+  wait_until("it goes by the GPU's times",
+             [&] { return contains(unwrapped(box.run("gputap diagnose trace").out), "in its collectives' kernels"); });
+  await_findings(box, "warning straggler 1");
+  kill_all(box, *job);
 }
 
 TEST_CASE("a sticky error comes before the waits that it causes") {

@@ -72,8 +72,8 @@ template <wire::Api api, class Result, class... Arguments>
   auto* const place = writer.reserve<wire::Launch>();
   const LaunchShape shape = Driver::shape_of(arguments...);
   const uint64_t kernel = known_kernel_id(shape.kernel.handle);
-  const bool is_ordinary = place != nullptr && (kernel & kPlainKernel) != 0 && !context.is_in_a_call() &&
-                           Driver::open_captures.load(std::memory_order_relaxed) == 0;
+  const bool is_ordinary = place != nullptr && (kernel & kPlainKernel) != 0 && !context.in_driver &&
+                           !context.in_library && Driver::open_captures.load(std::memory_order_relaxed) == 0;
   // Stronger than [[unlikely]], which leaves the jumps on the common path.
   if (__builtin_expect_with_probability(static_cast<long>(is_ordinary), 1, 0.9999) == 0) {
     return trace_any_launch<api>(real, arguments...);

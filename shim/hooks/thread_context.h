@@ -1,9 +1,7 @@
 // Where a thread stands in the hooked libraries.
 #pragma once
 
-#include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 
 namespace gputap::shim {
@@ -34,9 +32,6 @@ struct ThreadContext {
   bool in_library = false;
   uint32_t group_depth = 0;
   Group group;
-
-  // Without a branch between them, the two are one load.
-  [[nodiscard]] bool is_in_a_call() const { return std::bit_cast<uint16_t>(std::array{in_driver, in_library}) != 0; }
 };
 
 extern constinit thread_local ThreadContext context;

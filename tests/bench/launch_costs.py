@@ -1,6 +1,6 @@
 """The medians of five runs of launch_cost, in a session of LTTng's own daemons where those are installed.
 
-usage: launch_costs.py FOLDER COMMAND...
+usage: launch_costs.py FOLDER COMMAND...    with an empty FOLDER, LTTng is left out
 """
 
 import os
@@ -9,23 +9,21 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 RUNS = 5
 LTTNG = Path(".deps/lttng/usr").resolve()
-folder, command = Path(sys.argv[1]), sys.argv[2:]
+folder, command = sys.argv[1], sys.argv[2:]
+has_lttng = folder and LTTNG.exists()
 # As root the daemon would serve the whole machine. In this namespace it is an ordinary user's.
-AS_A_USER = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
+AS_A_USER = ["unshare", "--map-user=65534", "--map-group=65534"] if has_lttng and os.geteuid() == 0 else []
 
 
 @contextmanager
 def lttng_session():
-    if not LTTNG.exists():
-        yield print("  LTTng is not installed")
-        return
-    folder.mkdir()
-    os.environ["LTTNG_HOME"] = str(folder)
+    os.mkdir(folder)
+    os.environ["LTTNG_HOME"] = folder
     consumer = next(LTTNG.glob("lib/*/lttng/libexec/lttng-consumerd"))
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
     daemon = [LTTNG / "bin/lttng-sessiond", "--sig-parent", "--quiet", "--no-kernel", f"--consumerd64-path={consumer}"]
@@ -44,7 +42,7 @@ def lttng_session():
 
 
 samples = defaultdict(list)
-with lttng_session():
+with lttng_session() if has_lttng else nullcontext():
     for _ in range(RUNS):
         rows = [line.split(" ", 1) for line in subprocess.check_output([*AS_A_USER, *command], text=True).splitlines()]
         for ns, name in rows:

@@ -37,12 +37,16 @@ COLLECTOR_LIBS = -ldw -lelf -ldl $(LIBDW_FOLDER:%=-Wl,--disable-new-dtags,-rpath
 TOOL_LIBS := -lsqlite3 -lisal -ldl
 
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard $(1)))
+# Each of these folders is compiled as one unit, so the private names of its files must differ.
+TOOL_FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard tools/*/*.cpp))))
+UNIFIED := collector collector/store $(TOOL_FOLDERS) tests/e2e tests/support
+units = $(patsubst %,$(BUILD)/obj/%/UnifiedSource.o,$(1))
 # What runs in every process comes first, so that it is in as few pages as can be.
 SHIM_START := $(call objects,shim/process/process_tree.cpp shim/process/settings.cpp)
 SHIM_OBJECTS := $(SHIM_START) $(filter-out $(SHIM_START),$(call objects,shim/*/*.cpp))
-STORE_OBJECTS := $(call objects,collector/store/*.cpp)
-COLLECTOR_OBJECTS := $(call objects,collector/*.cpp)
-TOOL_OBJECTS := $(call objects,tools/*.cpp tools/*/*.cpp shim/tma/*.cpp)
+STORE_OBJECTS := $(call units,collector/store) $(call objects,collector/store/fmt.cpp)
+COLLECTOR_OBJECTS := $(call units,collector) $(call objects,collector/main.cpp)
+TOOL_OBJECTS := $(call units,$(TOOL_FOLDERS)) $(call objects,tools/*.cpp shim/tma/*.cpp)
 PRODUCTS := $(BUILD)/lib/libgputap.so $(BUILD)/bin/gputap $(BUILD)/bin/gputap-collector
 
 .PHONY: all check-build-needs clean
@@ -59,15 +63,23 @@ STEP = @mkdir -p $(@D); $(if $(V),set -x;,echo '  $@';)
 $(BUILD)/obj/%.o: %.cpp Makefile | check-build-needs
 	$(STEP) $(COMPILE) -MMD -MP -c $< -o $@
 
+# Clang's analyzer looks into the sources that a file includes only if it has this name.
+$(BUILD)/units/%/UnifiedSource.cpp: % Makefile
+	@mkdir -p $(@D); printf '#include "%s"  // NOLINT(bugprone-suspicious-include)\n' \
+	  $(sort $(filter-out %/main.cpp %/fmt.cpp,$(wildcard $*/*.cpp))) >$@
+
+$(BUILD)/obj/%/UnifiedSource.o: $(BUILD)/units/%/UnifiedSource.cpp | check-build-needs
+	$(STEP) $(COMPILE) -Wno-subobject-linkage -MMD -MP -c $< -o $@
+
 # The shim enters every process, so it links only to glibc and exports only its hooks.
 $(SHIM_OBJECTS): TARGET_FLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
 $(patsubst %,$(BUILD)/obj/shim/%.o,hooks/entries hooks/groups hooks/tensor_maps ranges/nvtx stacks/python_exit): TARGET_FLAGS += -fno-exceptions
 
 # These spend their time being compiled, not run.
-$(call objects,tools/main.cpp tools/commands/*.cpp tools/doctor/*.cpp collector/main.cpp): CXXFLAGS += -O1
+$(call units,tools/commands tools/doctor) $(call objects,tools/main.cpp collector/main.cpp): CXXFLAGS += -O1
 
 $(BUILD)/obj/collector/store/fmt.o: TARGET_FLAGS := -fkeep-inline-functions -ffunction-sections
-$(BUILD)/obj/tools/writers/html.o: $(wildcard tools/writers/html/*)
+$(call units,tools/writers): $(wildcard tools/writers/html/*)
 
 $(BUILD)/obj/exports.map: shim/exports.map.in shim/wire/hooks.def | check-build-needs
 	$(STEP) $(CXX) -E -P -x c++ -I. $< -o $@

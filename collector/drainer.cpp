@@ -12,6 +12,7 @@ using wire::ChunkState;
 
 // Small enough that rotation can keep to a small bound on the trace's size.
 constexpr size_t kBatchRecords = 8192;
+constexpr size_t kPrefetchedBytes = 512;
 constexpr size_t kMostDefinitionBytes = 16U << 20;
 constexpr size_t kMostRememberedThreads = 4096;
 // A record this far ahead of the clock is damaged, and must not hold up its chunk for ever.
@@ -49,7 +50,7 @@ std::string Drainer::resume_note() const {
     for (const uint64_t field : {chunk, cursor.serial, uint64_t{cursor.offset}, uint64_t{cursor.tid}})
       note.number(field);
   }
-  return note.bytes();
+  return std::string(note.bytes());
 }
 
 size_t Drainer::most_batches_in_ring() const {
@@ -77,16 +78,33 @@ void Drainer::look_at_header() {
 }
 
 // Steps past the rest of a chunk that is damaged; finish() counts what was in it.
-std::optional<wire::Header> Drainer::peek(uint32_t chunk) {
+bool Drainer::peek(uint32_t chunk, wire::Header& header) {
   Cursor& cursor = cursors_[chunk];
   if (cursor.offset < cursor.end) {
     const std::span rest(ring_.chunk(chunk) + cursor.offset, cursor.end - cursor.offset);
-    const std::optional header = read_as<wire::Header>(rest);
-    if (header && header->size >= sizeof(wire::Header) && header->size <= rest.size()) return header;
+    header = read_as<wire::Header>(rest).value_or(wire::Header{});
+    if (header.size >= sizeof header && header.size <= rest.size()) return true;
     cursor.offset = cursor.end;
   }
   if (cursor.sealed && cursor.emptied_by == 0) cursor.emptied_by = batches_taken_ + 1;
-  return std::nullopt;
+  return false;
+}
+
+// What consume() would do for a run of plain launches, which is most of a ring, at half its cost.
+[[gnu::flatten]] void Drainer::take_launches(Cursor& cursor, const std::byte* chunk, uint64_t until) {
+  store::Record record;
+  record.tid = cursor.tid;
+  uint32_t offset = cursor.offset;
+  for (wire::Launch launch; offset + sizeof launch <= cursor.end && encoder_.size() < kBatchRecords; offset += sizeof launch) {
+    // The job's core wrote these last, and the hardware does not fetch ahead across pages.
+    __builtin_prefetch(chunk + offset + kPrefetchedBytes);
+    memcpy(&launch, chunk + offset, sizeof launch);
+    const wire::Header& header = launch.header;
+    if (header.kind != wire::Kind::launch || header.size != sizeof launch || header.time >= until) break;
+    translate(launch, clock_, record);
+    add(record);
+  }
+  cursor.offset = offset;
 }
 
 // Only records stamped before the chunks are looked at are taken. Whatever happened before one of those was published
@@ -100,21 +118,23 @@ bool Drainer::drain(bool writer_alive) {
   const auto is_due = [&](uint64_t time) { return !writer_alive || time <= watermark || time > horizon; };
 
   std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+  wire::Header header{};
   for (uint32_t chunk = 0; chunk < cursors_.size(); ++chunk) {
-    if (const std::optional header = peek(chunk)) heads.push({header->time, cursors_[chunk].serial, chunk});
+    if (peek(chunk, header)) heads.push({header.time, cursors_[chunk].serial, chunk});
   }
   while (!heads.empty()) {
     const uint32_t chunk = heads.top().chunk;
     heads.pop();
     Cursor& cursor = cursors_[chunk];
-    for (std::optional header = peek(chunk); header && is_due(header->time); header = peek(chunk)) {
+    while (peek(chunk, header) && is_due(header.time)) {
       if (encoder_.size() >= kBatchRecords) return false;
-      if (const Head head{header->time, cursor.serial, chunk}; !heads.empty() && head > heads.top()) {
+      if (const Head head{header.time, cursor.serial, chunk}; !heads.empty() && head > heads.top()) {
         heads.push(head);
         break;
       }
-      const bool understood = consume(*header, {ring_.chunk(chunk) + cursor.offset, header->size}, cursor);
-      cursor.offset = understood ? cursor.offset + header->size : cursor.end;
+      const bool understood = consume(header, {ring_.chunk(chunk) + cursor.offset, header.size}, cursor);
+      cursor.offset = understood ? cursor.offset + header.size : cursor.end;
+      take_launches(cursor, ring_.chunk(chunk), heads.empty() ? watermark : std::min(watermark, heads.top().time));
     }
   }
   // Drops that no thread has marked yet, because it has written nothing since.
@@ -190,8 +210,9 @@ void Drainer::note_drops(const store::Counts& dropped, uint32_t tid, int64_t tim
 void Drainer::add(store::Record& record) {
   // Each pass maps ticks by its own line, which must not reorder a thread's calls.
   if (record.kind != store::Kind::gpu_time) {
-    int64_t& last_time = last_time_of_thread_[record.tid];
-    record.time_ns = last_time = std::max(last_time, record.time_ns);
+    if (last_thread_ == nullptr || last_thread_->first != record.tid)
+      last_thread_ = &*last_time_of_thread_.try_emplace(record.tid).first;
+    record.time_ns = last_thread_->second = std::max(last_thread_->second, record.time_ns);
   }
   encoder_.add(record);
   tracker_.add(record);
@@ -247,6 +268,7 @@ store::Batch Drainer::take_batch() {
   const store::BlockHeader& taken = batch_.header;
   store::Batch next{{.until_ns = taken.until_ns, .before = taken.after, .after = taken.after}, {}, {}};
   ++batches_taken_;
+  last_thread_ = nullptr;
   if (last_time_of_thread_.size() > kMostRememberedThreads) last_time_of_thread_.clear();
   return std::exchange(batch_, std::move(next));
 }

@@ -71,7 +71,8 @@ class Drainer {
 
   void look_at_chunks();
   void look_at_header();
-  std::optional<wire::Header> peek(uint32_t chunk);
+  bool peek(uint32_t chunk, wire::Header& header);
+  void take_launches(Cursor& cursor, const std::byte* chunk, uint64_t until);
   bool consume(const wire::Header& header, std::span<const std::byte> bytes, Cursor& cursor);
   bool consume_definition(std::span<const std::byte> bytes);
   void define(wire::Defined what, uint64_t id, std::string bytes);
@@ -88,6 +89,7 @@ class Drainer {
   std::map<int64_t, store::GpuInfo> gpus_;
   wire::Fallback fallback_ = wire::Fallback::none;
   std::unordered_map<int64_t, int64_t> last_time_of_thread_;
+  std::pair<const int64_t, int64_t>* last_thread_ = nullptr;
   store::Counts drops_noted_{};
   store::RecordEncoder encoder_;
   store::Batch batch_;

@@ -20,7 +20,7 @@ void fill_header(Record& record, Kind kind, const wire::Header& header, uint64_t
   record.flags = header.flags;
   record.result = header.result;
   record.time_ns = clock.unix_ns(start);
-  if (start < header.time) record.duration_ns = std::max<int64_t>(0, clock.unix_ns(header.time) - record.time_ns);
+  record.duration_ns = start < header.time ? std::max<int64_t>(0, clock.unix_ns(header.time) - record.time_ns) : 0;
 }
 
 void fill(Record& record, const wire::Call& call, const TickClock& clock) {
@@ -169,6 +169,8 @@ bool fill_from(std::span<const std::byte> bytes, const TickClock& clock, Record&
 }
 
 }  // namespace
+
+void translate(const wire::Launch& launch, const TickClock& clock, Record& record) { fill(record, launch, clock); }
 
 bool translate(wire::Kind kind, std::span<const std::byte> bytes, const TickClock& clock, Record& record) {
   switch (kind) {

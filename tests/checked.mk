@@ -31,8 +31,11 @@ fuzz-files: demo-files $(BUILD)/programs/steps $(FUZZERS:%=$(CHECKED)/fuzz_%)
 $(SHARED_FOLDERS):
 	$(STEP) ln -sfn ../$(notdir $(BUILD))/$(@F) $@
 
+CHECKED_COMPILE = $(CLANG) $(CLANG_FLAGS) $(SANITIZE) $(if $(filter tools/commands tools/doctor,$*),,-fsanitize=fuzzer-no-link) -MMD -MP -c $< -o $@
 $(CHECKED)/obj/%.o: %.cpp
-	$(STEP) $(CLANG) $(CLANG_FLAGS) $(SANITIZE) $(if $(filter tools/commands/% tools/doctor/%,$<),,-fsanitize=fuzzer-no-link) -MMD -MP -c $< -o $@
+	$(STEP) $(CHECKED_COMPILE)
+$(CHECKED)/obj/%/UnifiedSource.o: $(BUILD)/units/%/UnifiedSource.cpp
+	$(STEP) $(CHECKED_COMPILE)
 CHECKED_LINK = $(CLANG) $(SANITIZE) -pthread $^ -o $@ -lfmt $(TOOL_LIBS) -ldw -lelf -lzstd
 
 $(CHECKED)/bin/gputap: $(call checked,$(TOOL_OBJECTS) $(STORE_OBJECTS))

@@ -15,8 +15,7 @@ SIM := $(SIM_DRIVER) $(BUILD)/sim/libnvidia-ml.so.1 $(SIM_HIP) $(BUILD)/sim/rocm
 SIM_OBJECTS := $(filter-out %/nvml.o,$(call objects,tests/sim/*.cpp))
 PROGRAMS := $(patsubst tests/%.cpp,$(BUILD)/%,$(wildcard tests/programs/*.cpp))
 PLUGINS := $(patsubst %,$(BUILD)/plugins/lib%.so,interposer local client1 client2 launch_loop nvtx_tool faulty hostile_host)
-SUPPORT_OBJECTS := $(call objects,tests/support/*.cpp)
-TEST_OBJECTS := $(call objects,tests/unit/*.cpp tests/e2e/*.cpp) $(SUPPORT_OBJECTS)
+TEST_OBJECTS := $(call units,tests/e2e tests/support) $(call objects,tests/unit/*.cpp tests/support/main.cpp)
 TESTED_OBJECTS := $(filter-out %/main.o $(BUILD)/obj/tools/commands/%,$(COLLECTOR_OBJECTS) $(TOOL_OBJECTS)) $(STORE_OBJECTS) \
   $(BUILD)/obj/shim/stacks/frame_rules.o
 
@@ -53,10 +52,12 @@ bench:
 	@$(MAKE) bench-files
 	@tests/bench/run
 
+lint: UNITS = $(UNIFIED:%=$(BUILD)/units/%/UnifiedSource.cpp)
 lint:
 	@scripts/setup lint
 	@scripts/setup nccl $(NEWEST_NCCL)
-	@scripts/lint -isystem $(NEWEST_NCCL_HOME)/include -isystem .deps/hip-headers $(PROJECT_FLAGS)
+	@$(MAKE) --silent $(UNITS)
+	@UNITS='$(UNITS)' scripts/lint -isystem $(NEWEST_NCCL_HOME)/include -isystem .deps/hip-headers $(PROJECT_FLAGS)
 
 format:
 	@scripts/setup lint

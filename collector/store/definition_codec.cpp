@@ -67,7 +67,7 @@ std::string encode_definitions(const Definitions& definitions) {
   for (const auto& [id, records] : definitions.graphs) put_entry(out, kGraph, id, records);
   for (const auto& [device, gpu] : definitions.gpus) put_entry(out, kGpu, device, gpu.uuid, gpu.flags);
   if (definitions.fallback != 0) put_entry(out, kFallback, definitions.fallback);
-  return out.bytes();
+  return std::string(out.bytes());
 }
 
 void decode_definitions(std::string_view payload, Definitions& definitions) {

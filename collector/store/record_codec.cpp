@@ -1,6 +1,7 @@
 #include "collector/store/record_codec.h"
 
 #include <bit>
+#include <cstring>
 
 #include "shim/wire/hash.h"
 
@@ -14,13 +15,22 @@ static_assert(std::has_unique_object_representations_v<Shape>);
 
 size_t RecordEncoder::ShapeHash::operator()(const Shape& shape) const { return wire::hash_bytes(&shape, sizeof shape); }
 
-void RecordEncoder::add(const Record& record) {
-  const Shape& shape = record;
-  const auto [entry, is_new] = shapes_.try_emplace(shape, KnownShape{shapes_.size(), 0});
+RecordEncoder::KnownShape& RecordEncoder::look_up(const Shape& shape) {
+  const auto [entry, is_new] = shapes_.try_emplace(shape, KnownShape{shapes_.size()});
   if (is_new) {
     for (const uint64_t field : std::bit_cast<ShapeFields>(shape)) dictionary_.signed_number(field);
   }
-  KnownShape& known = entry->second;
+  if (last_shape_ != nullptr) last_shape_->follower = &*entry;
+  return entry->second;
+}
+
+void RecordEncoder::add(const Record& record) {
+  // A job repeats itself, so most shapes need no hashing.
+  const Shape& shape = record;
+  auto* const expected = last_shape_ != nullptr ? last_shape_->follower : nullptr;
+  const bool is_expected = expected != nullptr && memcmp(&expected->first, &shape, sizeof shape) == 0;
+  KnownShape& known = is_expected ? expected->second : look_up(shape);
+  last_shape_ = &known;
   columns_[kShapeColumn].number(known.index);
   columns_[kTimeColumn].signed_number(record.time_ns - last_end_);
   columns_[kDurationColumn].number(record.duration_ns);
@@ -45,9 +55,10 @@ std::string RecordEncoder::finish(std::string_view resume) {
     column.clear();
   }
   shapes_.clear();
+  last_shape_ = nullptr;
   dictionary_.clear();
   count_ = last_end_ = last_group_ = 0;
-  return payload.bytes();
+  return std::string(payload.bytes());
 }
 
 RecordDecoder::RecordDecoder(std::string_view payload) {

@@ -27,6 +27,10 @@ enum Column : size_t {
 
 class RecordEncoder {
  public:
+  RecordEncoder() = default;
+  RecordEncoder(const RecordEncoder&) = delete;
+  RecordEncoder& operator=(const RecordEncoder&) = delete;
+
   void add(const Record& record);
   [[nodiscard]] size_t size() const { return count_; }
 
@@ -39,10 +43,14 @@ class RecordEncoder {
   };
   struct KnownShape {
     uint64_t index;
-    uint64_t last_seq;
+    uint64_t last_seq = 0;
+    std::pair<const Shape, KnownShape>* follower = nullptr;  // what came next the last time
   };
 
+  KnownShape& look_up(const Shape& shape);
+
   std::unordered_map<Shape, KnownShape, ShapeHash> shapes_;
+  KnownShape* last_shape_ = nullptr;
   ByteWriter dictionary_;
   std::array<ByteWriter, kColumns> columns_;
   size_t count_ = 0;

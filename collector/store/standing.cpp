@@ -178,7 +178,7 @@ std::string encode(const Standing& standing) {
   whole.number(kVersion);
   whole.number(standing.now_ns);
   whole.text(encoder.words);
-  std::string bytes = whole.bytes() + encoder.out.bytes();
+  std::string bytes = std::string(whole.bytes()).append(encoder.out.bytes());
   const uint64_t checksum = wire::hash_text(bytes);
   return bytes.append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
 }

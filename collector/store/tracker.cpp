@@ -108,8 +108,7 @@ int64_t Tracker::replay(const std::filesystem::path& folder, uint64_t bytes) {
   return reader.until_ns();
 }
 
-Tracker::Thread& Tracker::thread_of(int64_t tid) {
-  if (last_thread_.second != nullptr && last_thread_.first == tid) return *last_thread_.second;
+Tracker::Thread& Tracker::find_thread(int64_t tid) {
   if (threads_.size() > kMostRemembered)
     std::erase_if(threads_, [](const auto& entry) { return entry.second.taken.empty(); });
   last_thread_ = {tid, &threads_[tid]};
@@ -267,7 +266,7 @@ void Tracker::add_leave(const Record& record) {
   thread.own.clear();
 }
 
-void Tracker::add_launch(const Record& record) {
+[[gnu::always_inline]] inline void Tracker::add_launch(const Record& record) {
   Thread& thread = thread_of(record.tid);
   if (record.device >= 0) thread.device = record.device;
   if (record.seq < wire::kFirstTicket || record.group != thread.group || thread.own.size() != 1) return;

@@ -58,7 +58,10 @@ class Tracker {
     std::optional<uint64_t> sequence;  // whose waiting its time is
   };
 
-  Thread& thread_of(int64_t tid);
+  Thread& thread_of(int64_t tid) {
+    return last_thread_.second != nullptr && last_thread_.first == tid ? *last_thread_.second : find_thread(tid);
+  }
+  Thread& find_thread(int64_t tid);
   StreamName stream_of(const Record& record);
   std::optional<uint64_t> sequence_of(const Record& operation);
   void issue(const Taken& taken, int64_t tid, int64_t time_ns);

@@ -20,7 +20,7 @@ using wire::ChunkState;
 
 constexpr uint32_t kNoChunk = UINT32_MAX;
 constexpr uint64_t kNotFull = UINT64_MAX;
-constexpr uint32_t kWakesPerLap = 16;
+constexpr uint32_t kWakesPerLap = 8;
 constexpr uint64_t kDropsPerWake = 1U << 16;
 
 // What the threads share. It is private memory: only the chunks' states are in the ring.

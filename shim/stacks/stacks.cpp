@@ -33,7 +33,7 @@ std::string encode(const wire::Stack& stack) {
     }
   };
   wire::visit_stack(stack, field, [&](const auto& list) { out.number(list.size()); });
-  return out.bytes();
+  return std::string(out.bytes());
 }
 
 [[gnu::noinline]] uint64_t define_stack(std::span<void* const> addresses) try {

@@ -28,6 +28,8 @@ int main() {
     return time_batch([=](int) { launch(compute, 1, 1, 1, 32, 1, 1, 0, rank.stream, nullptr, nullptr); });
   };
   const auto time_replays = [&](decltype(&cuGraphLaunch) replay) {
+    // The collector follows every operation of a replay, half a million in a batch. Else the ring would fill.
+    std::this_thread::sleep_for(std::chrono::milliseconds(25));
     return time_batch([=](int) { replay(graph, rank.stream); });
   };
   const auto bare_launch = bare_driver_function<decltype(&cuLaunchKernel)>("cuLaunchKernel");

@@ -5,7 +5,7 @@
 
 namespace {
 
-constexpr const char* kPrelude = R"(
+constexpr const char* kRangesPrelude = R"(
 import threading, gpu
 from gpu import marked
 gpu.use_device(0)
@@ -17,7 +17,7 @@ def step(name, calls):
 )";
 
 void trace_python(const Sandbox& box, const std::string& code, const std::string& environment = "") {
-  box.write("job.py", kPrelude + code);
+  box.write("job.py", kRangesPrelude + code);
   box.output_of(environment + " traced python3 job.py");
 }
 

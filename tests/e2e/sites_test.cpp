@@ -3,7 +3,7 @@
 
 namespace {
 
-constexpr const char* kPrelude = R"py(
+constexpr const char* kSitesPrelude = R"py(
 import gpu
 from vllm.distributed.communicator import *
 group = Communicator(0, 2, new_unique_id())
@@ -13,7 +13,7 @@ def in_file(name, inner):
 )py";  // 7 lines
 
 std::string report_of(const Sandbox& box, const std::string& code, const std::string& keys = "site") {
-  box.write("job.py", kPrelude + code);
+  box.write("job.py", kSitesPrelude + code);
   return box.output_of("SIM_ROCM=7 traced python3 job.py; gputap report --by " + keys + " trace | tr -s ' '");
 }
 

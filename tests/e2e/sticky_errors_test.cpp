@@ -3,7 +3,7 @@
 
 namespace {
 
-constexpr const char* kPrelude = R"(
+constexpr const char* kFaultsPrelude = R"(
 import gpu, threading
 from gpu import call, new_stream
 gpu.use_device(0)
@@ -34,7 +34,7 @@ struct Diagnosis {
 
 // `code` is indented, and must end in an error.
 Diagnosis diagnose(const Sandbox& box, const std::string& variables, const std::string& code) {
-  box.write("job.py", kPrelude + code + "\nexcept gpu.GpuError as error:\n    print(error)\n");
+  box.write("job.py", kFaultsPrelude + code + "\nexcept gpu.GpuError as error:\n    print(error)\n");
   const Outcome job = box.run(variables + " traced python3 job.py");
   REQUIRE_MESSAGE(contains(job.out, "failed with"), job.err);
   const Outcome json = box.run("gputap diagnose --json trace");
@@ -223,7 +223,7 @@ TEST_CASE("a launch that HIP refuses with 719 is no sticky error, and does not h
 
   for (const bool goes_on : {true, false}) {
     const Sandbox other;
-    other.write("job.py", kPrelude + refusal + (goes_on ? "    wait_for_device()\n" : "") + "finally:\n    pass\n");
+    other.write("job.py", kFaultsPrelude + refusal + (goes_on ? "    wait_for_device()\n" : "") + "finally:\n    pass\n");
     other.output_of("SIM_ROCM=7 GPUTAP_QUIET=1 traced python3 job.py");
     CHECK(pick(other.report()["findings"].items, {"severity"}) == (goes_on ? Words{} : Words{"warning"}));
   }

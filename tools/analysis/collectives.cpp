@@ -7,13 +7,6 @@
 namespace gputap::analysis {
 namespace {
 
-std::string site_key(const model::Stack* stack) {
-  const model::Frame* site = stack != nullptr ? stack->site : nullptr;
-  if (site == nullptr) return "";
-  return site->line != 0 ? fmt::format("{}:{} {}", site->file, site->line, site->function)
-                         : fmt::format("{}+{}", site->module, site->offset);
-}
-
 // A process with no rank has a row to itself.
 std::tuple<int64_t, std::string_view, int64_t> rank_key(const model::Process* process) {
   if (process == nullptr) return {};

@@ -8,12 +8,6 @@ namespace gputap::analysis {
 namespace {
 
 // By what it is called, so that it is equal on all ranks.
-std::string site_key(const model::Stack* stack) {
-  if (stack == nullptr || stack->site == nullptr) return "";
-  const model::Frame& site = *stack->site;
-  return site.line != 0 ? site.file + ":" + std::to_string(site.line) : site.module + "+" + std::to_string(site.offset);
-}
-
 Finding describe(const model::Process& process, const model::TensorMap& call, tma::Judgement judgement) {
   const tma::Outcome outcome = tma::Outcome::of(*call.result);
   Finding finding{{judgement.violations.empty() ? "tma-failed" : "tma-invalid",

@@ -17,14 +17,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Options {
+struct AnnotateOptions {
   std::string profile;
   std::string trace;
   std::string out;
   std::optional<double> offset;
 };
 
-void check_paths(const Options& options) {
+void check_paths(const AnnotateOptions& options) {
   std::error_code unknown;
   if (fs::equivalent(options.profile, options.out, unknown))
     throw store::TraceError(fmt::format("-o {} is the input, which is never overwritten; name another", options.out));
@@ -36,7 +36,7 @@ void check_paths(const Options& options) {
     throw store::TraceError(fmt::format("{} is a directory of ranks, so -o must name a directory", options.profile));
 }
 
-fs::path target_of(const Options& options, const profiles::Profile& profile) {
+fs::path target_of(const AnnotateOptions& options, const profiles::Profile& profile) {
   const bool has_ranks = fs::is_directory(options.profile);
   if (!has_ranks && !fs::is_directory(options.out) && !options.out.ends_with('/')) return options.out;
   fs::path target =
@@ -93,7 +93,7 @@ std::vector<std::optional<profiles::Join>> join_all(const profiles::Ranks& ranks
   return joins;
 }
 
-int annotate(const Options& options) {
+int annotate(const AnnotateOptions& options) {
   check_paths(options);
   const model::Trace trace = options.trace.empty() ? model::Trace() : open_own_traces({options.trace});
   const profiles::Ranks ranks = profiles::load_ranks({options.profile});
@@ -117,7 +117,7 @@ int annotate(const Options& options) {
 }  // namespace
 
 Command add_annotate(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<AnnotateOptions>();
   CLI::App* command = app.add_subcommand("annotate", "Write a PyTorch profiler file back with its collectives named");
   command->add_option("PROFILE", options->profile, "The profiler's file, or a directory of ranks")
       ->required()

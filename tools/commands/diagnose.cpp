@@ -9,14 +9,14 @@
 namespace gputap::commands {
 namespace {
 
-struct Options {
+struct DiagnoseOptions {
   TraceArguments traces;
   std::optional<int64_t> hang_timeout_ns;
   bool json = false;
   bool all = false;
 };
 
-int diagnose(const Options& options) {
+int diagnose(const DiagnoseOptions& options) {
   model::Trace trace = options.traces.open(readers::Depth::as_needed);
   trace.hang_timeout_ns = options.hang_timeout_ns;
   const analysis::Summary summary = analysis::summarise(trace);
@@ -34,7 +34,7 @@ int diagnose(const Options& options) {
 }  // namespace
 
 Command add_diagnose(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<DiagnoseOptions>();
   CLI::App* command = app.add_subcommand(
       "diagnose", "Say why a job hangs, lags or died: the rank and the line, or the kernels behind a fault");
   options->traces.add_to(*command);

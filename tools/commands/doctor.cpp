@@ -14,7 +14,7 @@ using namespace doctor;
 
 constexpr double kLongestTimeout = 86400;
 
-struct Options {
+struct DoctorOptions {
   bool json = false;
   double timeout_s = 10;
 };
@@ -75,7 +75,7 @@ std::string json_of(const Checks& checks) {
   return std::string(json.text());
 }
 
-int run_doctor(const Options& options) {
+int run_doctor(const DoctorOptions& options) {
   if (!(options.timeout_s > 0 && options.timeout_s <= kLongestTimeout))
     throw std::runtime_error("--timeout takes a number of seconds, above 0 and up to a day");
   const Checks checks = examine(Seconds(options.timeout_s));
@@ -86,7 +86,7 @@ int run_doctor(const Options& options) {
 }  // namespace
 
 Command add_doctor(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<DoctorOptions>();
   CLI::App* command = app.add_subcommand("doctor", "Check whether tracing, ncu and nsys will work here");
   command->add_flag("--json", options->json, "Print one JSON object");
   command

@@ -8,7 +8,7 @@
 namespace gputap::commands {
 namespace {
 
-struct Options {
+struct EnvOptions {
   bool no_preload = false;
   bool scripts = false;
 };
@@ -19,7 +19,7 @@ std::string in_quotes(std::string_view text) {
   return word + "'";
 }
 
-int print_exports(const Options& options) {
+int print_exports(const EnvOptions& options) {
   if (options.scripts) {
     fmt::print("{}\n", scripts_path().native());
     return 0;
@@ -35,7 +35,7 @@ int print_exports(const Options& options) {
 }  // namespace
 
 Command add_env(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<EnvOptions>();
   CLI::App* command =
       app.add_subcommand("env", "Print the exports that trace what a shell runs: eval \"$(gputap env)\"");
   auto* no_preload = command->add_flag("--no-preload", options->no_preload,

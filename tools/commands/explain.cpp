@@ -19,7 +19,7 @@ using store::JsonWriter;
 
 constexpr size_t kFlushBytes = 1U << 16;
 
-struct Options {
+struct ExplainOptions {
   std::string log;
   bool json = false;
 };
@@ -94,7 +94,7 @@ Explanation explain_as_text(const std::string& path, const writers::Output& outp
   return result;
 }
 
-int explain(const Options& options) {
+int explain(const ExplainOptions& options) {
   const Explanation result = (options.json ? explain_as_json : explain_as_text)(options.log, writers::Output());
   return result.findings[0].severity == analysis::Severity::error ? kFoundAnError : 0;
 }
@@ -102,7 +102,7 @@ int explain(const Options& options) {
 }  // namespace
 
 Command add_explain(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ExplainOptions>();
   CLI::App* command = app.add_subcommand("explain", "Say what the TMA descriptor failure in a log means; needs no GPU");
   command->add_option("LOG", options->log, "A job's output, or a paste of it; - reads standard input")
       ->required()

@@ -10,7 +10,7 @@
 namespace gputap::commands {
 namespace {
 
-struct Options {
+struct ExportOptions {
   TraceArguments traces;
   std::string format;
   std::string file;
@@ -22,7 +22,7 @@ const std::map<std::string, void (*)(const model::Trace&, const writers::Output&
     {"perfetto", writers::write_perfetto},
     {"sqlite", writers::write_sqlite}};
 
-int export_trace(const Options& options) {
+int export_trace(const ExportOptions& options) {
   model::Trace trace = options.traces.open();
   for (const std::string& folder : trace.unreadable) {
     say(fmt::format("nothing could be read from {}, so it is left out", folder));
@@ -36,7 +36,7 @@ int export_trace(const Options& options) {
 }  // namespace
 
 Command add_export(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ExportOptions>();
   CLI::App* command = app.add_subcommand("export", "Write a trace's records for other tools");
   options->traces.add_to(*command);
   command

@@ -11,7 +11,7 @@
 namespace gputap::commands {
 namespace {
 
-struct Options {
+struct ReportOptions {
   TraceArguments traces;
   bool json = false;
   std::string html;
@@ -21,7 +21,7 @@ struct Options {
   std::optional<std::string> step;
 };
 
-analysis::Keys keys_of(const Options& options) {
+analysis::Keys keys_of(const ReportOptions& options) {
   using analysis::Key;
   analysis::Keys keys;
   for (const std::string& name : options.by) {
@@ -31,7 +31,7 @@ analysis::Keys keys_of(const Options& options) {
   return keys;
 }
 
-int report(const Options& options) {
+int report(const ReportOptions& options) {
   model::Trace trace = options.traces.open();
   const Progress progress(trace, 2, !options.html.empty() && options.html != "-");
   const analysis::Summary summary = analysis::summarise(trace, options.step);
@@ -48,7 +48,7 @@ int report(const Options& options) {
 }  // namespace
 
 Command add_report(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ReportOptions>();
   CLI::App* command = app.add_subcommand(
       "report", "Summarise a trace: collectives and their times, steps, kernels, processes and losses");
   options->traces.add_to(*command);

@@ -24,7 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Options {
+struct RunOptions {
   std::string out;
   std::string timing;
   std::vector<std::string> command;
@@ -95,7 +95,7 @@ void print_summary(const fs::path& directory, int64_t started_ns, int wait_statu
 }
 
 // ncu replays each kernel many times, so times would be its own.
-std::string timing_of(const Options& options) {
+std::string timing_of(const RunOptions& options) {
   if (!options.timing.empty()) return options.timing;
   if (std::string chosen = variable("GPUTAP_TIMING"); !chosen.empty()) return chosen;
   bool is_under_ncu = std::ranges::any_of(options.command, [](const std::string& word) {
@@ -106,7 +106,7 @@ std::string timing_of(const Options& options) {
   return is_under_ncu ? "off" : "events";
 }
 
-int run(const Options& options) {
+int run(const RunOptions& options) {
   const int64_t started_ns = wire::clock_ns(CLOCK_REALTIME);
   std::string pattern = !options.out.empty() ? options.out : variable("GPUTAP_OUT");
   const std::string slurm_job = variable("SLURM_JOB_ID");
@@ -140,7 +140,7 @@ int run(const Options& options) {
 }  // namespace
 
 Command add_run(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<RunOptions>();
   CLI::App* command = app.add_subcommand("run", "Trace a command, print a summary on stderr, and exit as it did");
   command->add_option("-o,--out", options->out, "The trace directory (default: $GPUTAP_OUT, else ./gputap.<id>)")
       ->type_name("DIR");

@@ -8,14 +8,14 @@
 namespace gputap::commands {
 namespace {
 
-struct Options {
+struct TopOptions {
   std::vector<std::string> traces;
   std::optional<int64_t> hang_timeout_ns;
   double interval = 1;
   bool once = false;
 };
 
-int top(const Options& options) {
+int top(const TopOptions& options) {
   std::vector<std::filesystem::path> directories(options.traces.begin(), options.traces.end());
   if (directories.empty()) directories.push_back(newest_trace_here());
   // Only this first look makes the collector write.
@@ -39,7 +39,7 @@ int top(const Options& options) {
 }  // namespace
 
 Command add_top(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<TopOptions>();
   CLI::App* command = app.add_subcommand("top", "Watch each rank's position, lag, rates and current call; q quits");
   command->add_option("TRACE", options->traces, "Trace directories (default: the newest in the current one)")
       ->type_name("");

@@ -56,6 +56,14 @@ struct Stack {
   uint64_t identity = 0;             // equal for the same frames in any process
 };
 
+// Equal for the same call site in any process, and empty if there is none.
+inline std::string site_key(const Stack* stack) {
+  if (stack == nullptr || stack->site == nullptr) return "";
+  const Frame& site = *stack->site;
+  return site.line != 0 ? site.file + ":" + std::to_string(site.line) + " " + site.function
+                        : site.module + "+" + std::to_string(site.offset);
+}
+
 struct Gpu {
   std::string uuid;  // empty if unknown
   bool has_mps = false;

@@ -13,7 +13,7 @@ using analysis::CollectiveRow;
 using analysis::Key;
 using enum Table::Align;
 
-constexpr size_t kRows = 12;
+constexpr size_t kCollectiveRows = 12;
 
 // The line matters most, so the function goes first and then the start of the path.
 std::string cut_site(std::string site, size_t width) {
@@ -106,7 +106,7 @@ Table collectives_table(const analysis::CollectiveRows& rows, const analysis::Ke
                                    Table::spare("algbw", 3),
                                    Table::spare("busbw", 1)});
   }
-  return layout.fill(Table(columns), rows, kRows, [&](const CollectiveRow& row) {
+  return layout.fill(Table(columns), rows, kCollectiveRows, [&](const CollectiveRow& row) {
     std::vector cells{label_of(row)};
     for (const KeyColumn& each : split_by) cells.push_back(each.cell(row, layout.everything));
     // Nothing says how many calls an unknown kernel ran.
@@ -126,7 +126,7 @@ std::string collectives_text(const analysis::CollectiveTable& table, const analy
   const analysis::CollectiveRows rows = table.rows_by(keys);
   if (rows.empty()) return "\nNo collectives were recorded.\n";
   std::string text = layout.render(collectives_table(rows, keys, layout));
-  for (size_t row = 0; keys.contains(Key::stack) && row < layout.rows_shown(rows.size(), kRows); ++row) {
+  for (size_t row = 0; keys.contains(Key::stack) && row < layout.rows_shown(rows.size(), kCollectiveRows); ++row) {
     text += stack_text(rows[row], layout);
   }
   return text;

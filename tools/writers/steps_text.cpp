@@ -15,7 +15,7 @@ using analysis::CollectiveRow;
 using Cells = std::vector<std::string>;
 using enum Table::Align;
 
-constexpr size_t kRows = 8;
+constexpr size_t kStepRows = 8;
 
 // The least and the most of something, over the steps that had any.
 struct Spread {
@@ -37,7 +37,7 @@ struct Spread {
 };
 
 // The steps, or the graphs, that are shown as one.
-class Group {
+class StepGroup {
  public:
   std::string name;
   analysis::Durations lengths;
@@ -128,17 +128,17 @@ std::string without_sizes(std::string_view name) {
 }
 
 template <class Key>
-std::vector<const Group*> most_often_first(const std::map<Key, Group>& groups) {
-  std::vector<const Group*> sorted;
+std::vector<const StepGroup*> most_often_first(const std::map<Key, StepGroup>& groups) {
+  std::vector<const StepGroup*> sorted;
   sorted.reserve(groups.size());
   for (const auto& [key, group] : groups) sorted.push_back(&group);
-  std::ranges::stable_sort(sorted, std::greater<>(), &Group::times);
+  std::ranges::stable_sort(sorted, std::greater<>(), &StepGroup::times);
   return sorted;
 }
 
-Table contents_table(const std::vector<const Group*>& groups, bool of_steps, const TextLayout& layout) {
+Table contents_table(const std::vector<const StepGroup*>& groups, bool of_steps, const TextLayout& layout) {
   std::vector<Cells> rows;
-  for (const Group* group : groups) group->append_rows(rows, of_steps ? "" : precise_duration(group->lengths.median()));
+  for (const StepGroup* group : groups) group->append_rows(rows, of_steps ? "" : precise_duration(group->lengths.median()));
   const Table empty({{of_steps ? "In each step" : "In each replay", left},
                      {of_steps ? "steps" : "replays", right},
                      Table::spare("launches", 1),
@@ -147,12 +147,12 @@ Table contents_table(const std::vector<const Group*>& groups, bool of_steps, con
                      {"calls", right},
                      {"bytes", right},
                      {"time", right}});
-  Table table = layout.fill(empty, rows, kRows, [](const Cells& cells) { return cells; });
+  Table table = layout.fill(empty, rows, kStepRows, [](const Cells& cells) { return cells; });
   table.drop_blank({"GPU time", "time"});
   return table;
 }
 
-Table times_table(const std::vector<const Group*>& groups, const TextLayout& layout) {
+Table times_table(const std::vector<const StepGroup*>& groups, const TextLayout& layout) {
   const std::vector<Table::Column> columns{{"Communication per step", left},
                                            {"steps", right},
                                            {"length", right},
@@ -162,7 +162,7 @@ Table times_table(const std::vector<const Group*>& groups, const TextLayout& lay
                                            Table::spare("p99", 1),
                                            {"share", right},
                                            {"exposed", right}};
-  Table table = layout.fill(Table(columns), groups, kRows / 2, [](const Group* group) { return group->time_cells(); });
+  Table table = layout.fill(Table(columns), groups, kStepRows / 2, [](const StepGroup* group) { return group->time_cells(); });
   table.drop_blank({"exposed"});
   return table;
 }
@@ -175,19 +175,19 @@ std::string median_share(const analysis::Durations& millionths) {
 }
 
 std::vector<Table> step_tables(const analysis::Summary& summary, const TextLayout& layout) {
-  std::map<std::string, Group> steps;
+  std::map<std::string, StepGroup> steps;
   summary.steps.for_each([&](const analysis::StepRow& row) {
     const std::string name = std::string(model::without_counter(row.name)) + (row.is_whole() ? "" : " (cut)");
     const std::string kind = without_sizes(name);
-    Group& group = steps[kind];
+    StepGroup& group = steps[kind];
     group.name = group.name.empty() || group.name == name ? name : kind;  // the name itself, if all have the same
     group.add(row.process, row, 1);
     group.add_times(row);
   });
-  std::map<uint64_t, Group> graphs;
+  std::map<uint64_t, StepGroup> graphs;
   for (const analysis::GraphRow& row : summary.graphs) {
     if (!row.is_known) continue;
-    Group& group = graphs[row.number];
+    StepGroup& group = graphs[row.number];
     group.name = fmt::format("graph {}", row.number);
     group.add(row.process, row, row.replays);
     group.lengths.add(row.times);

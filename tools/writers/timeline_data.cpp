@@ -27,7 +27,7 @@ struct Piece {
   uint32_t count;
 };
 
-struct Row {
+struct TimelineRow {
   std::string group;
   std::string track;
   std::deque<Piece> pieces;
@@ -39,7 +39,7 @@ class Packer {
 
   void add(const Slice& slice) {
     const Track& track = *slice.track;
-    Row& row = rows_[{!track.group->is_gpu, track.group->id, slice.category != Category::range, track.place, track.id,
+    TimelineRow& row = rows_[{!track.group->is_gpu, track.group->id, slice.category != Category::range, track.place, track.id,
                       slice.depth}];
     if (row.pieces.empty()) row = {track.group->name, track.name};
     const int64_t start_ns =
@@ -56,7 +56,7 @@ class Packer {
       json.fields("category", int{key->front()}, "text", cut_end(printable(key->substr(1)), kLongestName));
     });
     json.key("rows").objects(rows_, [&](const auto& entry) {
-      const Row& row = entry.second;
+      const TimelineRow& row = entry.second;
       store::ByteWriter packed;
       int64_t last_ns = 0;
       for (const Piece& piece : row.pieces) {
@@ -113,7 +113,7 @@ class Packer {
   int64_t origin_ns_;
   int64_t resolution_ns_ = 0;
   size_t pieces_ = 0;
-  std::map<std::tuple<bool, size_t, bool, size_t, size_t, size_t>, Row> rows_;  // GPUs first, and ranges before calls
+  std::map<std::tuple<bool, size_t, bool, size_t, size_t, size_t>, TimelineRow> rows_;  // GPUs first, and ranges before calls
   std::unordered_map<std::string, uint32_t> indexes_;                           // by category and name
   std::vector<const std::string*> names_;
   std::string key_;  // reused, to spare an allocation for each slice

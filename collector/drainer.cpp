@@ -95,7 +95,8 @@ bool Drainer::peek(uint32_t chunk, wire::Header& header) {
   store::Record record;
   record.tid = cursor.tid;
   uint32_t offset = cursor.offset;
-  for (wire::Launch launch; offset + sizeof launch <= cursor.end && encoder_.size() < kBatchRecords; offset += sizeof launch) {
+  for (wire::Launch launch; offset + sizeof launch <= cursor.end && encoder_.size() < kBatchRecords;
+       offset += sizeof launch) {
     // The job's core wrote these last, and the hardware does not fetch ahead across pages.
     __builtin_prefetch(chunk + offset + kPrefetchedBytes);
     memcpy(&launch, chunk + offset, sizeof launch);

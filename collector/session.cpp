@@ -25,17 +25,22 @@ class Pacer {
     const int64_t now = wire::clock_ns(CLOCK_MONOTONIC);
     const uint64_t fresh = records_taken - std::exchange(records_taken_, records_taken);
     const int64_t elapsed = now - std::exchange(last_pass_ns_, now);
-    if (fresh * kBusyLapNs > ring_records_ * elapsed) poll_until_ns_ = now + kPollingLastsNs;
+    const auto fills_ring_within = [&](uint64_t ns) { return fresh * ns > ring_records_ * elapsed; };
+    if (fills_ring_within(kBusyLapNs)) poll_until_ns_ = now + kPollingLastsNs;
+    if (fills_ring_within(kHurriedLapNs)) hurry_until_ns_ = now + kPollingLastsNs;
     const bool polls = now < poll_until_ns_;
     header_.polling.store(polls ? 1 : 0);
-    syscall(SYS_futex, &header_.doorbell, FUTEX_WAIT, last_doorbell, polls ? &kPoll : &kTick, nullptr, 0);
+    const timespec& longest = now < hurry_until_ns_ ? kHurriedPoll : polls ? kPoll : kTick;
+    syscall(SYS_futex, &header_.doorbell, FUTEX_WAIT, last_doorbell, &longest, nullptr, 0);
   }
 
  private:
   // With the time to write, a tick keeps a quiet process's records under a second from the disk.
   static constexpr timespec kTick{0, 500'000'000};
   static constexpr timespec kPoll{0, 3'000'000};
-  static constexpr uint64_t kBusyLapNs = 250'000'000;  // busy is filling the ring faster than this
+  static constexpr timespec kHurriedPoll{0, 1'000'000};
+  static constexpr uint64_t kBusyLapNs = 250'000'000;
+  static constexpr uint64_t kHurriedLapNs = 30'000'000;
   static constexpr int64_t kPollingLastsNs = 20'000'000;
 
   wire::RingHeader& header_;
@@ -43,6 +48,7 @@ class Pacer {
   uint64_t records_taken_ = 0;
   int64_t last_pass_ns_ = 0;
   int64_t poll_until_ns_ = 0;
+  int64_t hurry_until_ns_ = 0;
 };
 
 // Nothing in such a ring can be believed any more. The trace keeps what came before, and shows the process as cut.

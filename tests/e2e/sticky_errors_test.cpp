@@ -223,7 +223,8 @@ TEST_CASE("a launch that HIP refuses with 719 is no sticky error, and does not h
 
   for (const bool goes_on : {true, false}) {
     const Sandbox other;
-    other.write("job.py", kFaultsPrelude + refusal + (goes_on ? "    wait_for_device()\n" : "") + "finally:\n    pass\n");
+    other.write("job.py",
+                kFaultsPrelude + refusal + (goes_on ? "    wait_for_device()\n" : "") + "finally:\n    pass\n");
     other.output_of("SIM_ROCM=7 GPUTAP_QUIET=1 traced python3 job.py");
     CHECK(pick(other.report()["findings"].items, {"severity"}) == (goes_on ? Words{} : Words{"warning"}));
   }

@@ -138,7 +138,8 @@ std::vector<const StepGroup*> most_often_first(const std::map<Key, StepGroup>& g
 
 Table contents_table(const std::vector<const StepGroup*>& groups, bool of_steps, const TextLayout& layout) {
   std::vector<Cells> rows;
-  for (const StepGroup* group : groups) group->append_rows(rows, of_steps ? "" : precise_duration(group->lengths.median()));
+  for (const StepGroup* group : groups)
+    group->append_rows(rows, of_steps ? "" : precise_duration(group->lengths.median()));
   const Table empty({{of_steps ? "In each step" : "In each replay", left},
                      {of_steps ? "steps" : "replays", right},
                      Table::spare("launches", 1),
@@ -162,7 +163,8 @@ Table times_table(const std::vector<const StepGroup*>& groups, const TextLayout&
                                            Table::spare("p99", 1),
                                            {"share", right},
                                            {"exposed", right}};
-  Table table = layout.fill(Table(columns), groups, kStepRows / 2, [](const StepGroup* group) { return group->time_cells(); });
+  Table table =
+      layout.fill(Table(columns), groups, kStepRows / 2, [](const StepGroup* group) { return group->time_cells(); });
   table.drop_blank({"exposed"});
   return table;
 }

@@ -39,8 +39,8 @@ class Packer {
 
   void add(const Slice& slice) {
     const Track& track = *slice.track;
-    TimelineRow& row = rows_[{!track.group->is_gpu, track.group->id, slice.category != Category::range, track.place, track.id,
-                      slice.depth}];
+    TimelineRow& row = rows_[{!track.group->is_gpu, track.group->id, slice.category != Category::range, track.place,
+                              track.id, slice.depth}];
     if (row.pieces.empty()) row = {track.group->name, track.name};
     const int64_t start_ns =
         std::max(std::max(slice.start_ns, origin_ns_) - origin_ns_, row.pieces.empty() ? 0 : row.pieces.back().end_ns);
@@ -113,8 +113,9 @@ class Packer {
   int64_t origin_ns_;
   int64_t resolution_ns_ = 0;
   size_t pieces_ = 0;
-  std::map<std::tuple<bool, size_t, bool, size_t, size_t, size_t>, TimelineRow> rows_;  // GPUs first, and ranges before calls
-  std::unordered_map<std::string, uint32_t> indexes_;                           // by category and name
+  std::map<std::tuple<bool, size_t, bool, size_t, size_t, size_t>, TimelineRow>
+      rows_;                                           // GPUs first, and ranges before calls
+  std::unordered_map<std::string, uint32_t> indexes_;  // by category and name
   std::vector<const std::string*> names_;
   std::string key_;  // reused, to spare an allocation for each slice
 };

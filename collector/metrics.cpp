@@ -23,7 +23,10 @@ std::string label_value(std::string_view value) {
   return text + '"';
 }
 
-double seconds(int64_t ns) { return static_cast<double>(std::max<int64_t>(ns, 0) / 1'000'000) / 1e3; }
+double seconds(int64_t ns) {
+  const int64_t milliseconds = std::max<int64_t>(ns, 0) / 1'000'000;
+  return static_cast<double>(milliseconds) / 1e3;
+}
 
 int64_t verdict_ns(const std::filesystem::path& trace) {
   struct stat file {};

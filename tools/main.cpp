@@ -7,8 +7,7 @@
 
 int main(int argc, char** argv) try {
   using namespace gputap::commands;
-  CLI::App app("Says which collectives each of a GPU job's communication kernels ran, and why a job hung or died.",
-               "gputap");
+  CLI::App app("Says where a GPU job's time went, and why it hung or died.", "gputap");
   app.set_version_flag("--version", "gputap " GPUTAP_VERSION);
   app.require_subcommand(0, 1);
   const std::array commands{add_run(app),    add_report(app),  add_diagnose(app),  add_top(app),

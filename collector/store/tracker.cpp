@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 #include <utility>
 
 #include "collector/store/process_reader.h"
@@ -252,10 +253,10 @@ void Tracker::add_leave(const Record& record) {
       wire::nccl_accepted(record.result) && info_of(record.api).api != wire::Api::ncclGroupSimulateEnd_hook;
   if (!has_run) {
     // The shim has given their numbers back.
-    for (auto taken = thread.taken.rbegin(); taken != thread.taken.rend(); ++taken) {
-      Sequence& sequence = sequences_[taken->sequence];
-      if (sequence.next != taken->seq + 1 || sequence.next == sequence.since) continue;
-      sequence.hash -= taken->call.hash_at(sequence.launched = --sequence.next);
+    for (const Taken& taken : std::views::reverse(thread.taken)) {
+      Sequence& sequence = sequences_[taken.sequence];
+      if (sequence.next != taken.seq + 1 || sequence.next == sequence.since) continue;
+      sequence.hash -= taken.call.hash_at(sequence.launched = --sequence.next);
       if (!sequence.recent.empty()) sequence.recent.pop_back();
     }
     open_.drop(thread.own);
@@ -406,9 +407,9 @@ void Tracker::list_sequences(Standing& standing, const std::vector<Position>& po
     listed.after = open_.unfinished(listed.after);
     for (Work::Part& part : listed.parts) part.sequence = listed_at[part.sequence];
   }
-  for (auto comm = comms_.rbegin(); comm != comms_.rend(); ++comm) {
-    if (comm->second.is_destroyed && standing.comms.size() >= kMostListedSequences) continue;
-    CommEnd& listed = standing.comms.emplace_back(comm->second);
+  for (const auto& [number, comm] : std::views::reverse(comms_)) {
+    if (comm.is_destroyed && standing.comms.size() >= kMostListedSequences) continue;
+    CommEnd& listed = standing.comms.emplace_back(comm);
     if (listed.tid == 0) listed.tid = creator_tid_;
   }
   std::ranges::reverse(standing.comms);

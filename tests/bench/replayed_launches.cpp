@@ -28,7 +28,7 @@ int main() {
     launch.kernel = kernels[name];
   }
   const Clock::time_point origin = Clock::now();
-  for (const auto& [start_ns, end_ns, stream, sizes, kernel] : launches) {
+  for (auto& [start_ns, end_ns, stream, sizes, kernel] : launches) {
     while (Clock::now() < origin + std::chrono::nanoseconds(start_ns)) {
     }
     Clock::time_point end = Clock::now() + std::chrono::nanoseconds(end_ns - start_ns);

@@ -13,7 +13,8 @@
 namespace {
 
 bool is_set(const char* name) {
-  static const std::string folder = getenv("HOSTILE");
+  static const char* const variable = getenv("HOSTILE");
+  static const std::string folder = variable != nullptr ? variable : ".";
   const int error = errno;
   const bool exists = access((folder + "/" + name).c_str(), F_OK) == 0;
   errno = error;

@@ -22,11 +22,11 @@ struct doctest::StringMaker<std::vector<Item>> {
 
 inline bool contains(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
 
-// The text is taken once: doctest makes a message under a lock, and a command run there could check something itself.
-#define CHECK_CONTAINS(text, part)                           \
-  do {                                                       \
-    const std::string whole_text(text);                      \
-    CHECK_MESSAGE(contains(whole_text, (part)), whole_text); \
+// The text is copied once: doctest makes a message under a lock, and a command run there could check something itself.
+#define CHECK_CONTAINS(text, part)                                                                \
+  do {                                                                                            \
+    const std::string whole_text(text); /* NOLINT(performance-unnecessary-copy-initialization) */ \
+    CHECK_MESSAGE(contains(whole_text, (part)), whole_text);                                      \
   } while (false)
 
 inline Words split_lines(const std::string& text) {

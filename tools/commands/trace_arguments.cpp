@@ -64,7 +64,7 @@ fs::path newest_trace_here() {
 
 void add_hang_timeout(CLI::App& command, std::optional<int64_t>& timeout_ns) {
   const auto take = [&timeout_ns](const std::string& text) {
-    timeout_ns = wire::parse_seconds(text.c_str());
+    timeout_ns = wire::parse_seconds(text);
     if (!timeout_ns) throw CLI::ValidationError("--hang-timeout", text + " is not a number of seconds");
   };
   command

@@ -133,6 +133,7 @@ Table processes_table(const model::Trace& trace, const Summary& summary, const T
 
 std::string findings_text(const model::Trace& trace, const Summary& summary, const TextLayout& layout, size_t most) {
   std::vector<const analysis::Finding*> in_order;
+  in_order.reserve(summary.findings.size());
   for (const analysis::Finding& finding : summary.findings) in_order.push_back(&finding);
   std::ranges::stable_sort(in_order, std::greater<>(), &analysis::Finding::run);
   const size_t shown = layout.everything ? in_order.size() : std::min(in_order.size(), most);

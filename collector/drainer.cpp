@@ -111,6 +111,7 @@ bool Drainer::peek(uint32_t chunk, wire::Header& header) {
 // Only records stamped before the chunks are looked at are taken. Whatever happened before one of those was published
 // by then, so the order of the trace agrees with cause and effect across threads.
 bool Drainer::drain(bool writer_alive) {
+  writer_alive_ = writer_alive;
   const store::Counts dropped = ring_.dropped();
   const uint64_t watermark = clock_.advance();
   look_at_chunks();
@@ -286,7 +287,7 @@ void Drainer::release_chunks(uint64_t batches_stored) {
   const auto defining = std::ranges::count_if(
       cursors_, [&](const Cursor& cursor) { return cursor.defines && cursor.emptied_by != 0 && !is_stored(cursor); });
   const auto must_go = [&](const Cursor& cursor) {
-    return (cursor.defines ? defining : waiting) > std::ssize(cursors_) / 4;
+    return writer_alive_ && (cursor.defines ? defining : waiting) > std::ssize(cursors_) / 4;
   };
   for (size_t chunk = 0; chunk < cursors_.size(); ++chunk) {
     Cursor& cursor = cursors_[chunk];

@@ -43,7 +43,7 @@ class Drainer {
   SentStacks take_stacks() { return std::exchange(stacks_, {}); }
   [[nodiscard]] uint64_t records_taken() const { return store::sum(batch_.header.before); }
 
-  // Frees the chunks whose records are on disk. The rest stay for a successor, unless the job needs the room more.
+  // Frees the chunks whose records are on disk. The rest stay for a successor, unless a live job needs the room more.
   void release_chunks(uint64_t batches_stored);
 
   [[nodiscard]] std::vector<store::Record> open_calls() const;
@@ -94,6 +94,7 @@ class Drainer {
   store::RecordEncoder encoder_;
   store::Batch batch_;
   uint64_t batches_taken_ = 0;
+  bool writer_alive_ = true;  // as of the last drain
 };
 
 }  // namespace gputap::collector

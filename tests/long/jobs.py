@@ -63,7 +63,12 @@ class Job:
         self.kill()
         self.process.stdin.close()
         self.process.stdout.close()
-        self.temporary.cleanup()
+        wait_for("the judge to stop writing", self.remove_folder)
+
+    def remove_folder(self):
+        with suppress(OSError):
+            self.temporary.cleanup()
+        return not self.folder.exists()
 
     def kill(self):
         """Returns once its collector has gone too."""

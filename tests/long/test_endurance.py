@@ -7,6 +7,8 @@ from jobs import BUILD, Job
 
 MEBIBYTE = 1 << 20
 BOUND = 8 * MEBIBYTE
+# A graph, a kernel and a stack, which are defined only the first time.
+NAMED = ["replay", "kernel=_ZN4vllm26cross_device_reduce_1stageEv", "launch=1"]
 
 
 def resident_bytes(pid):
@@ -16,7 +18,7 @@ def resident_bytes(pid):
 
 class Endurance(unittest.TestCase):
     def test_a_hundred_million_launches_with_rotation(self):
-        story = ["replay", "sync", *["paced=10000000", "wait"] * 10, "replay", "sync"]
+        story = [*NAMED, "kernel=work", *["paced=10000000", "wait"] * 10, *NAMED]
         with Job(BUILD / "programs/steps", *story, GPUTAP_MAX_SIZE=str(BOUND)) as job:
             memory = []
             for _ in range(10):
@@ -39,8 +41,8 @@ class Endurance(unittest.TestCase):
         self.assertLess(max(of_job) - of_job[0], MEBIBYTE / 4)
         self.assertLess(max(of_collector) - of_collector[0], 4 * MEBIBYTE)
         self.assertIn("rotated", [loss["cause"] for loss in report["losses"]])
-        self.assertEqual(["work", "captured"], [row["kernel"] for row in report["kernels"]])
-        # The one that was captured, and the two replays, count as launches.
-        self.assertEqual(100_000_003, report["launches"] + report["lost"]["launches"])
-        self.assertEqual("cuStreamSynchronize", last["call"])
-        self.assertIn("steps.cpp", last["site"]["file"])
+        self.assertCountEqual(["work", "captured", last["kernel"]], [row["kernel"] for row in report["kernels"]])
+        # The one that was captured, the two replays and the two named ones count as launches.
+        self.assertEqual(100_000_005, report["launches"] + report["lost"]["launches"])
+        self.assertIn("cross_device_reduce_1stage", last["kernel"])
+        self.assertIn("main", [frame["function"] for frame in last["stack"]])

@@ -22,6 +22,7 @@ struct Event {
   bool is_live = true;
   std::optional<int64_t> reached_at;
   GatePointer gate;
+  bool is_behind_shut_gate = false;
 };
 
 std::mutex mutex;
@@ -44,7 +45,9 @@ Event find(const char* call, CUevent handle) {
   if (event.is_timed && event.pid != getpid()) crash(call, "the event is from before a fork");
   if (event.is_timed && is_torn_down()) crash(call, "the driver has shut down");
   Event seen = event;
-  if (seen.reached_at) seen.reached_at = std::max(*seen.reached_at, opened_at(seen.gate));
+  const int64_t opened = opened_at(seen.gate);  // read once, since it may open at any moment
+  seen.is_behind_shut_gate = opened == kNever;
+  if (seen.reached_at) seen.reached_at = std::max(*seen.reached_at, opened);
   return seen;
 }
 
@@ -124,8 +127,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned /*flags*/) 
   wait_for_event(stream, handle);
   if (!event.reached_at || is_capturing(stream)) return CUDA_SUCCESS;
   hold_until(stream, event.gate);
-  if (opened_at(event.gate) != kNever)
-    enqueue(stream, [&](int64_t start) { return std::max(start, *event.reached_at); });
+  if (!event.is_behind_shut_gate) enqueue(stream, [&](int64_t start) { return std::max(start, *event.reached_at); });
   return CUDA_SUCCESS;
 }
 

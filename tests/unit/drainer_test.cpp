@@ -152,3 +152,18 @@ TEST_CASE("whatever is scribbled on a ring's chunks, nothing goes uncounted") {
   }
   CHECK(rings_with_loss > 100);
 }
+
+TEST_CASE("the chunks of a job that has ended are never freed early") {
+  TestRing ring;
+  gputap::store::Tracker tracker({});
+  Drainer drainer(ring.view, tracker);
+  for (uint32_t chunk = 0; chunk < 4; ++chunk) {
+    ring.launch(chunk);
+    ring.seal(chunk);
+  }
+  drain_to_end(drainer);
+  drainer.release_chunks(0);
+  CHECK(!ring.is_free(0));
+  drainer.release_chunks(1);
+  CHECK(ring.is_free(0));
+}

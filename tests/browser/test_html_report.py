@@ -53,6 +53,7 @@ class HtmlReport(BrowserTest):
                 "Communication per step",
                 "Size against bandwidth",
                 "Ranks",
+                "Waiting and transfer",
                 "Call sites",
                 "Timeline",
                 "Kernels",

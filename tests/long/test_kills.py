@@ -1,6 +1,6 @@
 """Whenever the writer or the collector is killed, the trace opens, and holds or counts each returned launch once.
 
-KILLS=N sets the number of random kills. Below 1,000, the writer is also killed at fewer instructions.
+KILLS=N sets the number of random kills. Below 1,000, the other kills come at fewer steps, in proportion.
 """
 
 import json
@@ -16,6 +16,7 @@ from itertools import count
 from jobs import BUILD, GPUTAP, ROOT, Job, wait_for
 
 KILLS = int(os.environ.get("KILLS", "1000"))
+STRIDE = max(1, 1000 // KILLS)
 STEPS, KILL_AT, COLLECTOR = BUILD / "programs/steps", BUILD / "programs/kill_at", BUILD / "bin/gputap-collector"
 BY_HAND = {"GPUTAP_COLLECTOR": "external", "GPUTAP_RING_SIZE": "256K"}
 WHOLE = {"kernel": "work", "block": [32, 1, 1], "result": 0}
@@ -47,7 +48,7 @@ class Kills(unittest.TestCase):
             self.accounts(shutil.copytree(job.trace, copy))
 
     def test_the_writer_at_every_instruction(self):
-        with Job(KILL_AT, str(max(1, 1000 // KILLS)), GPUTAP_RING_SIZE="256K", GPUTAP_STACKS="off") as job:
+        with Job(KILL_AT, str(STRIDE), GPUTAP_RING_SIZE="256K", GPUTAP_STACKS="off") as job:
             returned = dict(map(int, line.split()) for line in job.process.stdout)
             self.assertEqual(0, job.process.wait(), job.errors())
             stored, lost = self.accounts(job.trace)
@@ -58,7 +59,7 @@ class Kills(unittest.TestCase):
         print(f"\nthe writer was killed at {len(returned)} instructions")
 
     def test_the_collector_at_every_system_call(self):
-        for call in count(1):
+        for call in count(1, STRIDE):
             # Two blocks, so that it can die between them.
             with Job(STEPS, "launch=9000", "sync", **BY_HAND | {"GPUTAP_RING_SIZE": "1M"}) as job:
                 self.assertEqual(0, job.process.wait())
@@ -71,7 +72,7 @@ class Kills(unittest.TestCase):
                 break
         self.assertEqual(3, status)
         self.assertGreater(call, 50)
-        print(f"\nthe collector was killed at {call - 1} system calls")
+        print(f"\nthe collector was killed at {(call - 1) // STRIDE} system calls")
 
     def kill_at_random(self, seed):
         """Three collectors and the writer, in any order. Returns the launches that were stored."""

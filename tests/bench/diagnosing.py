@@ -29,9 +29,9 @@ def seconds_of(*command):
     return time.perf_counter() - start
 
 
-def first_finding():
+def first_finding(directory):
     findings = json.loads(
-        subprocess.run([gputap, "diagnose", "--json", trace], capture_output=True, check=False).stdout
+        subprocess.run([gputap, "diagnose", "--json", directory], capture_output=True, check=False).stdout
     )["findings"]
     return findings[0] if findings else None
 
@@ -42,34 +42,35 @@ def diagnose(fault, steps):
     states = [path.name for path in trace.glob("*.state")]
     rounds = [(seconds_of("cat", *states), seconds_of(gputap, "diagnose")) for _ in range(ROUNDS)]
     reading, seconds = map(statistics.median, zip(*rounds))
-    finding = first_finding()
+    finding = first_finding(trace)
     title = f"{finding['kind'] if finding else 'no finding'}, after {steps:,} steps"
     peak = cost_of(gputap, "diagnose", trace)[1]
     print(f"  {title:38} {seconds:6.3f} s  {seconds / reading:4.1f}x cat  {peak:4.0f} MiB at most")
 
 
-def verdict_delay():
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+def verdict_delay(home):
+    """Each job has a home of its own, since the collector of the one before may still be writing."""
+    home.mkdir(parents=True)
+    own_trace = home / "trace"
     variables = {
-        "GPUTAP_OUT": trace,
+        "GPUTAP_OUT": own_trace,
         "GPUTAP_HANG_TIMEOUT": TIMEOUT,
         "LD_PRELOAD": build / "lib/libgputap.so",
         "SIM_MEETINGS": "meetings",
     }
     settings = [f"{name}={value}" for name, value in variables.items()]
     story = [sys.executable, tests / "python/hang_stories.py", "late_rank"]
-    with subprocess.Popen([tests / "sim/run", "env", *settings, *story], cwd=folder, start_new_session=True) as job:
-        while not (trace / "diagnosis.txt").exists():
+    with subprocess.Popen([tests / "sim/run", "env", *settings, *story], cwd=home, start_new_session=True) as job:
+        while not (own_trace / "diagnosis.txt").exists():
             time.sleep(0.01)
         delay = time.time() - TIMEOUT
-        delay -= first_finding()["time_ns"] / 1e9
+        delay -= first_finding(own_trace)["time_ns"] / 1e9
         os.killpg(job.pid, signal.SIGKILL)
-    subprocess.run([build / "bin/gputap-collector", "--once", "-o", trace], check=True)
+    subprocess.run([build / "bin/gputap-collector", "--once", "-o", own_trace], check=True)
     return delay
 
 
 for fault, steps in (("none", 9), ("late", 9), ("late", 10**8), ("count", 10**8), ("stall", 10**8)):
     diagnose(fault, steps)
-delays = [verdict_delay() for _ in range(5)]
+delays = [verdict_delay(folder / str(job)) for job in range(20)]
 print(f"  a verdict came {min(delays):.2f} to {max(delays):.2f} s after the timeout, in {len(delays)} jobs")

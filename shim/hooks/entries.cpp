@@ -74,7 +74,7 @@ struct Entry<api, Result (*)(Arguments...)> {
 }  // namespace
 
 void* thunk_address(size_t row, size_t thunk) {
-  switch (wire::kApis[row].api) {
+  switch (kApiTable[row].api) {
 #define HOOK(id, symbol, role, version, signature) \
   case wire::Api::symbol##_hook:                   \
     return Entry<wire::Api::symbol##_hook, signature>::thunk_at(thunk, std::make_index_sequence<kThunksPerHook>());

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "shim/loader/api_table.h"
 #include "shim/process/definitions.h"
 #include "shim/process/guest.h"
 #include "shim/process/notice.h"
@@ -48,15 +49,14 @@ void announce_sticky_error(const wire::ApiInfo& api, int result, uint64_t kernel
 
 bool is_own_fault(wire::Api api, int result) {
   const KeepErrno keep_errno;
-  return wire::is_sticky(result) && announced_in_ring.load() != process.ring_id &&
-         do_launches_block(*wire::find_api(api));
+  return wire::is_sticky(result) && announced_in_ring.load() != process.ring_id && do_launches_block(kApiTable.of(api));
 }
 
 uint64_t note_failure(wire::Api api, int result, uint64_t kernel, std::string_view descriptor) {
   // Polling and exiting get these all the time.
   if (result == wire::kNotReady || result == wire::kShuttingDown) return 0;
   if (wire::is_sticky(result)) {
-    const wire::ApiInfo& info = *wire::find_api(api);
+    const wire::ApiInfo info = kApiTable.of(api);
     auto& said = wire::may_be_refusal(info, result) && announced_in_ring != process.ring_id ? doubted_in_ring
                                                                                             : announced_in_ring;
     if (said.exchange(process.ring_id) != process.ring_id) announce_sticky_error(info, result, kernel, descriptor);

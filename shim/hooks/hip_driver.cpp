@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "shim/hooks/arguments.h"
+#include "shim/loader/api_table.h"
 #include "shim/loader/objects.h"
 #include "shim/process/description.h"
 #include "shim/process/guest.h"
@@ -79,7 +80,7 @@ void Hip::forget_capture(uint64_t graph) {
 }
 
 Captures Hip::captures(wire::Api api) {
-  const wire::ApiInfo& info = *wire::find_api(api);
+  const wire::ApiInfo info = kApiTable.of(api);
   if (info.role == wire::Role::graph_launch) return Captures::no;
   const auto is_form = [&](std::string_view form) { return info.symbol.find(form) != std::string_view::npos; };
   // ROCm 6.2 runs these at once. Later releases capture at least some.

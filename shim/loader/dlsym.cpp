@@ -18,8 +18,8 @@ std::optional<size_t> hooked_row(const char* symbol) {
   const auto has_prefix = [&](auto... prefixes) { return (starts_with(symbol, prefixes) || ...); };
   if (!has_prefix("cu", "nccl", "hip", "_Z24hip", "msccl", "roctx")) return std::nullopt;
   const std::string_view name(symbol);
-  for (size_t row = 0; row < wire::kApis.size(); ++row) {
-    if (wire::kApis[row].symbol == name) return row;
+  for (size_t row = 0; row < kApiTable.size(); ++row) {
+    if (kApiTable[row].symbol == name) return row;
   }
   return std::nullopt;
 }

@@ -11,7 +11,7 @@
 
 namespace gputap::shim {
 
-constinit std::array<Door, wire::kApis.size()> doors{};
+constinit std::array<Door, kApiTable.size()> doors{};
 constinit std::atomic<uint32_t> unload_epoch{1};
 
 namespace {
@@ -68,7 +68,7 @@ void* lookup_past_shim(const char* symbol, const void* caller) {
 
 void* bind_caller(size_t row, const void* caller) {
   const SlowPath slow_path;
-  const char* symbol = wire::kApis[row].symbol.data();
+  const char* symbol = kApiTable[row].symbol.data();
   void* target = find_export_target(symbol, caller);
   if (target == nullptr) {
     static constinit std::atomic_flag said;
@@ -95,7 +95,7 @@ void* wrap(size_t row, void* real) {
   }
   static constinit std::atomic_flag said;
   if (!said.test_and_set()) {
-    notice("more than %zu libraries define %s; the rest run untraced", kThunksPerHook, wire::kApis[row].symbol.data());
+    notice("more than %zu libraries define %s; the rest run untraced", kThunksPerHook, kApiTable[row].symbol.data());
   }
   return real;
 }

@@ -8,8 +8,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "shim/loader/api_table.h"
 #include "shim/loader/bindings.h"
-#include "shim/wire/api.h"
 
 namespace gputap::shim {
 
@@ -20,8 +20,8 @@ struct Door {
   std::array<std::atomic<void*>, kThunksPerHook> targets;
 };
 
-// By row of wire::kApis.
-[[gnu::visibility("hidden")]] extern constinit std::array<Door, wire::kApis.size()> doors;
+// By row of kApiTable.
+[[gnu::visibility("hidden")]] extern constinit std::array<Door, kApiTable.size()> doors;
 void* thunk_address(size_t row, size_t thunk);
 
 // What `caller` would have reached under this name without the shim, or null. May change dlerror.

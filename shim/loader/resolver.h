@@ -24,7 +24,7 @@ CUresult resolve(CUresult (*real)(const char*, void**, int, cuuint64_t, Status..
 
   // A newer variant may take other arguments. It is the known one only if asking for that gives the same function.
   const KeepErrno keep_errno;
-  const int known_version = wire::kApis[*row].version;
+  const int known_version = kApiTable[*row].version;
   void* known = *entry;
   if (known_version != version && real(name, &known, known_version, flags, Status{}...) != CUDA_SUCCESS) return result;
   if (known == *entry) *entry = wrap(*row, *entry);

@@ -51,6 +51,8 @@ TEST_CASE("a job like vLLM gets its calls and bytes for each step, and the line 
     const Json report = box.report("--by site trace");
     check_steps(report);
     CHECK(report["tags"].pick({"exact", "candidates", "none"}) == "1020 0 0");
+    // NCCL's own threads make calls with no Python frames, but issue no collective.
+    CHECK(report["stack_notes"].items.empty());
     const std::string broadcast = "serve.py:" + line_with(box, "group.broadcast(");
     const std::string custom = line_with(box, "custom_all_reduce(");
     CHECK(sites(report) == Words{"all_gather nccl 202 serve.py:" + line_with(box, "group.all_gather("),

@@ -70,4 +70,12 @@ CollectiveRows CollectiveTable::rows_by(const Keys& keys) const {
   return rows;
 }
 
+std::set<std::string> CollectiveTable::stack_notes() const {
+  std::set<std::string> notes;
+  for (const auto& [cell, row] : cells_) {
+    if (row.stack != nullptr && !row.stack->note.empty()) notes.insert(row.stack->note);
+  }
+  return notes;
+}
+
 }  // namespace gputap::analysis

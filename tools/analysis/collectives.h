@@ -49,6 +49,8 @@ class CollectiveTable {
   void add(const model::Process& process, const Traffic& traffic, uint64_t times);
   [[nodiscard]] bool empty() const { return cells_.empty(); }
   [[nodiscard]] CollectiveRows rows_by(const Keys& keys) const;
+  // Why some of its stacks are not whole.
+  [[nodiscard]] std::set<std::string> stack_notes() const;
 
  private:
   // Split by everything, and by address, which is quick. rows_by() merges what is equal across processes.

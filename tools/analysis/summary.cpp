@@ -40,9 +40,6 @@ class Summariser {
       all.timed += own.timed;
       all.gpu_ns += own.gpu_ns;
     }
-    for (const auto& [id, stack] : process.stacks) {
-      if (!stack.note.empty()) summary_.stack_notes.insert(stack.note);
-    }
   }
 
   Summary finish() {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -58,7 +57,6 @@ struct Summary {
   std::vector<Finding> findings;
   uint64_t skimmed = 0;  // processes, which are in the findings and the losses alone
   bool has_ranges = false;
-  std::set<std::string> stack_notes;
 
   uint64_t launches = 0;
   uint64_t tensor_maps = 0;

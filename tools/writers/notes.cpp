@@ -74,7 +74,8 @@ std::vector<std::string> context_notes(const model::Trace& trace, const Summary&
         analysis::step_advice(trace), summary.has_ranges ? " Or name one of the job's ranges with --step." : ""));
   }
   if (!keys.contains(Key::site)) return notes;
-  for (const std::string& note : summary.stack_notes) notes.push_back("Some stacks are not whole: " + note + ".");
+  for (const std::string& note : summary.collectives.stack_notes())
+    notes.push_back("Some stacks are not whole: " + note + ".");
   if (std::ranges::all_of(trace.processes, [](const auto& process) { return process->stacks.empty(); }) &&
       !summary.collectives.empty()) {
     notes.emplace_back(trace.is_of_profiler() ? "No stacks were recorded; the profiler takes them with with_stack=True."

@@ -173,7 +173,7 @@ void write_report_json(const model::Trace& trace, const analysis::Summary& summa
       write_spread(json, row.times);
       write_work(json, *row.process, row);
     });
-    json.key("stack_notes").values(summary.stack_notes);
+    json.key("stack_notes").values(summary.collectives.stack_notes());
     write_findings(json, summary.findings);
   });
   json.end_line();

@@ -65,7 +65,7 @@ class Packages(Bed):
         self.hide_checkout()
         self.assert_traces('"it\'s here/bin/gputap"')
 
-    def test_a_git_url_with_no_conda(self):
+    def test_a_git_url_with_no_conda_or_compiler(self):
         for name in call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
             if (ROOT / name).is_file():
                 (self.folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +74,7 @@ class Packages(Bed):
         for folder in SYSTEM_PATH.split(":"):
             for program in Path(folder).iterdir():
                 link = self.folder / "programs" / program.name
-                if not re.search(r"conda|mamba|sudo|apt|\+\+|cc$", program.name) and not link.is_symlink():
+                if not re.search(r"conda|mamba|sudo|apt|ccache|\+\+|cc$", program.name) and not link.is_symlink():
                     link.symlink_to(program)
         self.as_developer(
             "git init -q source; git -C source add .; git -C source -c user.name=- -c user.email=- commit -qm all\n"

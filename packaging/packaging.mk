@@ -36,7 +36,7 @@ tree: $(PRODUCTS)
 
 portable-tree:
 	@scripts/setup dist
-	@$(MAKE_PORTABLE) tree
+	+@$(MAKE_PORTABLE) tree
 
 dist: portable-tree
 	@rm -rf $(BUILD)/dist && mkdir $(BUILD)/dist
